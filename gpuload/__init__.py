@@ -1,0 +1,27 @@
+"""Parquet to bucketed, windowed, collated tensors, on the GPU or the CPU."""
+
+from .batches import Batches
+from .batching.layouts import Dense, Padded, Ragged, Sparse
+from .dataset import Dataset
+from .errors import CacheBusyError, DataError, DeviceError, Error, StateError
+from .inputs import from_frame, from_rows, mix, read_parquet
+from .loader import Loader
+
+__all__ = [
+    "Batches",
+    "CacheBusyError",
+    "DataError",
+    "Dataset",
+    "Dense",
+    "DeviceError",
+    "Error",
+    "Loader",
+    "Padded",
+    "Ragged",
+    "Sparse",
+    "StateError",
+    "from_frame",
+    "from_rows",
+    "mix",
+    "read_parquet",
+]

@@ -1,0 +1,238 @@
+"""``batch`` and ``bucket``: which rows go together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.block import Block
+from ..columns.cast import lengths_of
+from ..devices import Array, Host
+from ..errors import DataError, whole
+from ..fingerprint import call
+from ..kernels.bucket import cut_batches
+from ..schema import Schema, names_of
+from . import planners
+from .layouts import Layout, Padded, padded_width
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Batches, as ranges of rows."""
+
+    starts: Host
+    stops: Host
+    widths: Host  # The bound to pad to, or -1.
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def at(self, chosen: Any) -> "Cuts":
+        return Cuts(self.starts[chosen], self.stops[chosen], self.widths[chosen])
+
+    @staticmethod
+    def of(starts: Host, stops: Host) -> "Cuts":
+        return Cuts(starts, stops, np.full(len(starts), -1))
+
+
+@dataclass(frozen=True)
+class BySize:
+    """Consecutive rows, across blocks."""
+
+    size: int
+    drop_remainder: bool
+
+    @property
+    def call(self) -> str:
+        return call("batch", self.size, drop_remainder=self.drop_remainder)
+
+    def check(self, schema: Schema) -> None:
+        pass
+
+    def cut(self, rows: int) -> Cuts:
+        counts, sizes = np.array([rows]), np.array([self.size])
+        return Cuts.of(*planners.fixed_sizes(counts, sizes, self.drop_remainder))
+
+
+@dataclass(frozen=True)
+class ByLength:
+    """Rows of similar length, within a block.
+
+    The cuts follow from how many rows have each length, so they can be counted from the index.
+    """
+
+    by: tuple[str, ...]
+    batch_size: int | tuple[int, ...] | None
+    max_tokens: int | None
+    boundaries: int | tuple[int, ...] | None  # An int waits for ``with_bounds``.
+    pad_to_boundary: bool
+    multiple: int
+    drop_remainder: bool
+    layouts: Mapping[str, Layout]
+    by_count: bool  # Whether ``by`` is an integer, which then stands for every padded column.
+
+    @staticmethod
+    def checked(
+        by: Any, batch_size: Any, max_tokens: Any, boundaries: Any, pad_to_boundary: bool,
+        multiple: Any, drop_remainder: bool, layouts: Mapping[str, Layout], schema: Schema | None,
+    ) -> "ByLength":  # fmt: skip
+        by, multiple = names_of("by", by), whole("batch_multiple", multiple)
+        batch_size, boundaries = (
+            _wholes("batch_size", batch_size, 1),
+            _wholes("boundaries", boundaries, 0),
+        )
+        if not by:
+            raise ValueError("bucket needs a column to take lengths from")
+        if batch_size is None and max_tokens is None:
+            raise ValueError("bucket needs batch_size, max_tokens or both")
+        if pad_to_boundary and not boundaries:
+            raise ValueError("pad_to_boundary needs boundaries")
+        if isinstance(boundaries, tuple) and list(boundaries) != sorted(set(boundaries)):
+            raise ValueError(f"boundaries must ascend, and {list(boundaries)} do not")
+        if isinstance(batch_size, tuple):
+            buckets = len(boundaries) + 1 if isinstance(boundaries, tuple) else boundaries or 1
+            if len(batch_size) != buckets or boundaries is None:
+                raise ValueError(
+                    f"a list of batch sizes needs boundaries, and one size for each of their "
+                    f"{buckets} buckets, not {len(batch_size)}"
+                )
+        if batch_size is not None and np.min(batch_size) < multiple:
+            raise ValueError(f"batch_size={batch_size} is below batch_multiple={multiple}")
+        max_tokens = None if max_tokens is None else whole("max_tokens", max_tokens)
+        flags = bool(pad_to_boundary), multiple, bool(drop_remainder)
+        fields = [] if schema is None else list(map(schema.field, by))
+        by_count = any(not field.shape and pa.types.is_integer(field.type) for field in fields)
+        return ByLength(by, batch_size, max_tokens, boundaries, *flags, layouts, by_count)
+
+    @property
+    def call(self) -> str:
+        return call(
+            "bucket",
+            self.by,
+            batch_size=self.batch_size,
+            max_tokens=self.max_tokens,
+            boundaries=self.boundaries,
+            pad_to_boundary=self.pad_to_boundary,
+            batch_multiple=self.multiple if self.multiple > 1 else None,
+            drop_remainder=self.drop_remainder,
+            widths={
+                n: (p.width, p.multiple)
+                for n, p in self._padded.items()
+                if p.width or p.multiple > 1
+            },
+        )
+
+    def check(self, schema: Schema) -> None:
+        for name in self.by:
+            field = schema.field(name)
+            measurable = pa.types.is_integer(field.type) or field.type in (pa.string(), pa.binary())
+            if not (field.shape or measurable):
+                raise ValueError(f"bucket needs lists or integer lengths, and {name!r} is {field}")
+
+    @property
+    def _padded(self) -> dict[str, Padded]:
+        """The layouts that decide a batch's width."""
+        return {
+            name: layout
+            for name, layout in self.layouts.items()
+            if isinstance(layout, Padded) and (self.by_count or name in self.by)
+        }
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether the cuts depend on which rows arrive last."""
+        return self.drop_remainder and self.boundaries is None and self.max_tokens is not None
+
+    def keys(self, xp: Any, lengths: Sequence[Array]) -> Array:
+        """A row's length for bucketing: the longest in ``by``, after any truncation."""
+        keys = None
+        for name, column in zip(self.by, lengths, strict=True):
+            layouts = [p for n, p in self._padded.items() if n == name or self.by_count]
+            if layouts and all(layout.truncate for layout in layouts):
+                column = xp.minimum(column.astype(np.int64), max(p.width or 0 for p in layouts))
+            keys = column if keys is None else xp.maximum(keys, column)
+        return keys
+
+    def _widths(self, keys: Host) -> Host:
+        layouts = self._padded
+        widths = [padded_width(layout, keys) for layout in layouts.values()]
+        return np.max(widths if layouts.keys() >= set(self.by) else [*widths, keys], axis=0)
+
+    def with_bounds(self, distinct: Host, counts: Host) -> "ByLength":
+        """Choose the boundaries, given the whole dataset's lengths."""
+        assert isinstance(self.boundaries, int)
+        bounds = tuple(planners.best_bounds(distinct, counts, self.boundaries).tolist())
+        sizes = self.batch_size
+        if isinstance(sizes, tuple):
+            sizes = (*sizes, sizes[-1])[: len(bounds) + 1]
+        return replace(self, boundaries=bounds, batch_size=sizes)
+
+    def _kept(self, rows: int) -> int:
+        """How many of a block's rows, in arrival order, are batched."""
+        if not self.drop_remainder or self.boundaries is not None:
+            return rows
+        assert not isinstance(self.batch_size, tuple)
+        unit = (self.batch_size or self.multiple) // self.multiple * self.multiple
+        return rows - rows % unit
+
+    def cut(self, keys: Host) -> Cuts:
+        """Cut a block's rows, in the order of ``arrange``."""
+        distinct, counts = planners.histogram(keys[: self._kept(len(keys))])
+        if self.boundaries is None:
+            sizes = cut_batches(counts, self._capacities(distinct), self.multiple)
+            stops = np.cumsum(sizes)
+            return Cuts.of(stops - sizes, stops)
+
+        bounds = np.array(self.boundaries, np.int64)
+        buckets = np.searchsorted(bounds, distinct)
+        rows, longest = np.zeros((2, len(bounds) + 1), np.int64)
+        np.add.at(rows, buckets, counts)
+        np.maximum.at(longest, buckets, distinct)
+        if self.pad_to_boundary:
+            if rows[-1]:
+                raise DataError(
+                    f"a row of {', '.join(map(repr, self.by))} has length {longest[-1]}, above the "
+                    f"last boundary {bounds[-1]}; add a boundary, or use Padded(width=..., truncate=True)"
+                )
+            longest[:-1] = np.where(rows[:-1], bounds, 0)
+        sizes = self._capacities(longest, rows > 0).clip(1)
+        sizes = np.where(sizes < self.multiple, sizes, sizes - sizes % self.multiple)
+        starts, stops = planners.fixed_sizes(rows, sizes, self.drop_remainder)
+        if not self.pad_to_boundary:
+            return Cuts.of(starts, stops)
+        return Cuts(starts, stops, longest[np.searchsorted(np.cumsum(rows), starts, "right")])
+
+    def _capacities(self, keys: Host, used: Any = True) -> Host:
+        widths = self._widths(keys)
+        sizes = None if self.batch_size is None else np.array(self.batch_size)
+        capacities = planners.capacities(widths, self.max_tokens, sizes)
+        if (over := (capacities == 0) & used).any():
+            raise DataError(
+                f"a row of {', '.join(map(repr, self.by))} is {widths[over].max()} wide, which "
+                f"alone exceeds max_tokens={self.max_tokens}; raise it, cut rows with "
+                "Padded(width=..., truncate=True), or split them with window(along=...)"
+            )
+        return capacities
+
+    def arrange(self, block: Block) -> tuple[Block, Cuts]:
+        """Order a block's rows so that each batch is a range of them."""
+        device = block.device
+        self.check(block.schema)
+        keys = self.keys(device.xp, [lengths_of(device, n, block.column(n)) for n in self.by])
+        cuts, keys = self.cut(device.download(keys)), keys[: self._kept(block.rows)]
+        if self.boundaries is not None:
+            keys = planners.buckets_of(device, keys, np.array(self.boundaries, np.int64))
+        return block.take(device.argsort(keys)), cuts
+
+
+Batcher = BySize | ByLength
+
+
+def _wholes(name: str, value: Any, least: int) -> int | tuple[int, ...] | None:
+    if value is None:
+        return None
+    if np.ndim(value):
+        return tuple(whole(name, item, least) for item in value)
+    return whole(name, value)

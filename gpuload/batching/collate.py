@@ -1,0 +1,124 @@
+"""From a block and its cuts to slabs."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.block import Block
+from ..columns.cast import cast, without_nulls
+from ..columns.column import Values, levels
+from ..columns.gather import trim
+from ..columns.spans import offsets_of
+from ..devices import CPU, Host
+from ..errors import DataError
+from ..schema import Field, Schema, is_object
+from ..steps.pack import SEGMENTS
+from . import collators, layouts
+from .batchers import Cuts
+from .collators import Collator
+from .layouts import Dense, Layout, Padded, Ragged, Sparse
+from .shapes import Nest
+from .slab import Slab, SlabWriter
+
+MAX_BATCH_BYTES = 8 << 30
+
+
+def _unchanged(type: pa.DataType) -> pa.DataType:
+    return type
+
+
+@dataclass(frozen=True)
+class Collation:
+    layouts: Mapping[str, Layout]
+    positions: str | None  # The column of position ids, if the rows were packed.
+    retype: Callable[[pa.DataType], pa.DataType] = _unchanged  # As the framework needs.
+
+    def _packed(self, schema: Schema) -> bool:
+        field = schema.get(self.positions or "")
+        return field is not None and len(field.shape) == 1 and field.shape != (None,)
+
+    def check(self, schema: Schema) -> None:
+        layouts.check(schema, self.layouts, self._packed(schema))
+
+    def slabs(self, block: Block, cuts: Cuts) -> Generator[Slab, None, None]:
+        """Lay out the batches in the order of ``cuts``, a bounded number of bytes at a time."""
+        device, rows = block.device, cuts.stops - cuts.starts
+        with device.working("shapes"):
+            parts = self._collators(
+                block.slices(cuts.starts, cuts.stops), offsets_of(CPU, rows), cuts.widths
+            )
+        for part in parts:
+            if (largest := part.nbytes.max()) > MAX_BATCH_BYTES:
+                raise DataError(
+                    f"one batch of {part.name!r} would take {largest / 2**30:.1f} GiB, and the limit "
+                    f"is {MAX_BATCH_BYTES >> 30} GiB; use a smaller batch, bucket(max_tokens=...), "
+                    "Padded(width=..., truncate=True) or Ragged()"
+                )
+        nbytes = sum((part.nbytes + 128 for part in parts), np.zeros(len(rows)))
+        slab_of = (np.cumsum(nbytes) - nbytes) // device.slab_bytes
+        edges = [*np.flatnonzero(np.diff(slab_of, prepend=-1)).tolist(), len(rows)]
+        for first, stop in zip(edges, edges[1:], strict=False):
+            with device.working("collate"):
+                writer = SlabWriter(device, rows[first:stop], self.retype)
+                for part in parts:
+                    part.write(writer, first, stop)
+                slab = writer.finish()
+            yield slab
+
+    def _collators(self, block: Block, edges: Host, bounds: Host) -> list[Collator]:
+        device, schema = block.device, block.schema
+        self.check(schema)
+        plain = {name: c for name, c in block.stored.items() if self._is_plain(name, c)}
+        columns = block.without(plain).columns()
+        in_order = (
+            device.xp.arange(block.rows, dtype=np.int64) if len(block.index) < len(schema) else None
+        )
+        parts: list[Collator] = []
+        for name, field in schema.items():
+            layout = self.layouts.get(name)
+            if (tensor := layouts.as_tensor(field, layout)) is None:
+                parts.append(collators.Objects(name, block.holding({name: columns[name]}), edges))
+                continue
+            column, index = columns.get(name), in_order
+            if column is None:
+                column, index = plain[name], block.index.get(name, in_order)
+            elif not is_object(field.type):
+                column = without_nulls(device, name, column)
+                remedy = "cast it to a narrower dtype yourself, or enable 64 bits in JAX"
+                column = cast(device, name, column, self.retype(field.type), remedy)
+            if isinstance(column, Values) and layout is None:
+                parts.append(collators.Plain(name, column, index, edges))
+            else:
+                nest = Nest(
+                    device, trim(device, column) if len(levels(column)[0]) > 2 else column, edges
+                )
+                if is_object(field.type):
+                    nest.values = replace(nest.values, type=pa.uint8())
+                parts.append(_for_lists(name, nest, tensor, layout, bounds))
+        if self._packed(schema):
+            ids = block.select([self.positions or ""]), block.select([SEGMENTS])
+            parts.append(collators.Segments(*ids, edges))
+        return parts
+
+    def _is_plain(self, name: str, column: object) -> bool:
+        """Whether the stored values can be gathered into the batch as they are."""
+        if not isinstance(column, Values) or column.valid is not None or name in self.layouts:
+            return False
+        return self.retype(column.type) == column.type
+
+
+def _for_lists(
+    name: str, nest: Nest, field: Field, layout: Layout | None, bounds: Host
+) -> Collator:
+    if isinstance(layout, Sparse):
+        nest.open_axes(len(field.shape))
+        return collators.Coordinates(name, nest)
+    varying = [axis for axis, size in enumerate(field.shape) if size is None]
+    nest.open_axes(varying[-1] + 1 if varying else 0)
+    if isinstance(layout, Ragged):
+        nest.fold_axes(varying[-1] + 1)
+        return collators.Offsets(name, nest)
+    padded = None if isinstance(layout, Dense) else layout or Padded()
+    return collators.Padding(name, nest, field.shape, padded, bounds)

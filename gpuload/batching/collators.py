@@ -1,0 +1,278 @@
+"""One collator for each way of delivering a column.
+
+A collator sees a whole block's batches. It finds their shapes once, and then writes any range of
+them into a slab.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.block import Block
+from ..columns.cast import stored
+from ..columns.column import Lists, Values
+from ..columns.copier import Copier, Copy
+from ..columns.gather import items_of
+from ..columns.rows import to_objects
+from ..columns.spans import enumerate_spans, offsets_of
+from ..devices import CPU, Array, Host
+from ..errors import DataError
+from .layouts import CU_SEQLENS, MAX_SEQLEN, Padded, axis_key, padded_width
+from .shapes import Nest, rows_of
+from .slab import SlabWriter
+
+_BYTES_PER_OBJECT = 64
+
+
+class Collator(ABC):
+    name: str
+    nbytes: Host  # For each batch, as floats, which do not overflow.
+
+    @abstractmethod
+    def write(self, out: SlabWriter, first: int, stop: int) -> None: ...
+
+
+class Plain(Collator):
+    """Numbers and tensors, gathered straight through the block's index."""
+
+    def __init__(self, name: str, values: Values, index: Array, edges: Host) -> None:
+        self.name, self.type, self.copy, self.edges = (
+            name,
+            values.type,
+            Copy(values.data, index),
+            edges,
+        )
+        self.nbytes = np.diff(edges) * float(values.data[:1].nbytes)
+
+    def write(self, out: SlabWriter, first: int, stop: int) -> None:
+        rows = out.slab.rows
+        out.rows(self.name, self.type, self.copy, self.edges[first:stop], rows, 1, [rows])
+
+
+class Objects(Collator):
+    """Strings, bytes and decimals, as Python lists."""
+
+    def __init__(self, name: str, block: Block, edges: Host) -> None:
+        self.name, self.block, self.edges = name, block, edges
+        nest = Nest(block.device, block.column(name), edges)
+        totals = [nest.rows, *map(nest.total, range(len(nest.lists)))]
+        self.nbytes = totals[-1] + float(_BYTES_PER_OBJECT) * totals[-2]
+
+    def write(self, out: SlabWriter, first: int, stop: int) -> None:
+        edges = self.edges[first : stop + 1].tolist()
+        part = self.block.slice(edges[0], edges[-1]).compacted().to(CPU)
+        objects = to_objects(self.name, part.stored[self.name])
+        out.slab.keys[self.name] = [
+            objects[a - edges[0] : b - edges[0]] for a, b in pairwise(edges)
+        ]
+
+
+class Padding(Collator):
+    """``Padded``, ``Dense`` and full windows.
+
+    Nested lists are padded an axis at a time: padding the inner lists' starts and lengths gives
+    the rows of the next axis.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        nest: Nest,
+        shape: tuple[int | None, ...],
+        layout: Padded | None,
+        bounds: Host,
+    ) -> None:
+        """Without a ``layout``, every row of a batch must have the same shape."""
+        self.name, self.nest, self.layout = name, nest, layout or Padded(length=None)
+        self.varying = [axis for axis, size in enumerate(shape) if size is None]
+        self.pad = stored(self.layout.value, nest.values.type, f"for {name!r}, the padding value")
+        self.main = self.varying[0] if self.varying else None
+        if self.main is not None and self.layout.truncate and self.layout.width:
+            nest.truncate(self.main, self.layout.width)
+        self.widths = list(map(nest.longest, range(len(nest.lists))))
+        if layout is not None and self.main is not None:
+            self.widths[self.main] = self._main_widths(self.widths[self.main], bounds)
+        cells = np.prod([nest.rows, *self.widths], axis=0, dtype=float)
+        self.nbytes = cells * nest.item_bytes
+        if len(nest.lists) > 1:
+            self.nbytes += 16 * np.prod([nest.rows, *self.widths[:-1]], axis=0, dtype=float)
+        self.filled = nest.total(len(nest.lists) - 1) if self.varying else None
+        if layout is None and self.filled is not None:
+            self._check_even(cells)
+
+    def _main_widths(self, longest: Host, bounds: Host) -> Host:
+        widths = padded_width(self.layout, np.where(bounds < 0, longest, bounds))
+        if (over := longest > widths).any():
+            batch = over.argmax()
+            remedy = "pass truncate=True, or a larger width"
+            if self.layout.width is None:
+                remedy = "it is the bucket's boundary: add the column to by, or give it a width"
+            raise DataError(
+                f"a row of {self.name!r} has {longest[batch]} items, and the width is "
+                f"{widths[batch]}; {remedy}"
+            )
+        return widths
+
+    def _check_even(self, cells: Host) -> None:
+        uneven = self.filled != cells
+        for axis in self.varying[:-1]:
+            uneven |= self.nest.total(axis) != np.prod(
+                [self.nest.rows, *self.widths[: axis + 1]], 0
+            )
+        if uneven.any():
+            shapes = self.nest.shapes(int(uneven.argmax()))
+            model = shapes[0][0]
+            row, other = next((r, s) for r, each in enumerate(shapes) for s in each if s != model)
+            raise DataError(
+                f"column {self.name!r} is Dense, but its first row has the shape {model} and the "
+                f"one at position {row} of the batch has {other}; use Padded or Ragged"
+            )
+
+    def write(self, out: SlabWriter, first: int, stop: int) -> None:
+        device, layout, nest = out.device, self.layout, self.nest
+        edges = nest.edges[first : stop + 1]
+        level, firsts = rows_of(nest.lists[0], edges[0], edges[-1]), edges[:-1] - edges[0]
+        shapes, padded_above = [out.slab.rows], False
+        for axis, all_widths in enumerate(self.widths):
+            rows, widths = np.prod(shapes, axis=0), all_widths[first:stop]
+            full = axis not in self.varying and not padded_above
+            left = axis == self.main and layout.side == "left"
+            copy = Copy(
+                None, level.starts, None if full else level.lengths, step=level.step, left=left
+            )
+            if axis + 1 == len(nest.lists):
+                values = replace(copy, source=nest.values.data, pad=self.pad)
+                out.rows(
+                    self.name, nest.values.type, values, firsts, rows, widths, [*shapes, widths]
+                )
+            else:
+                out.slab.keys.setdefault(self.name, [])
+            if axis in self.varying and layout.length:
+                key = axis_key(layout.length, self.name, axis)
+                out.numbers(key, pa.int32(), level.lengths, firsts, shapes)
+            shapes.append(widths)
+            if axis == self.main and layout.mask:
+                mask = Copy(device.xp.ones(1, np.bool_), None, level.lengths, step=0, left=left)
+                key = axis_key(layout.mask, self.name, 0)
+                out.rows(key, pa.bool_(), mask, firsts, rows, widths, shapes)
+            if axis + 1 < len(nest.lists):
+                inner, copier, parts = (
+                    nest.lists[axis + 1],
+                    Copier(device),
+                    (firsts, rows, widths, rows * widths),
+                )
+                starts, firsts = copier.parts(replace(copy, source=inner.starts), *parts)
+                lengths, _ = copier.parts(replace(copy, source=inner.lengths), *parts)
+                copier.launch()
+                level, padded_above = replace(inner, starts=starts, lengths=lengths), not full
+        if self.filled is not None:
+            cells = np.prod(shapes, axis=0)
+            out.slab.cells += cells
+            out.slab.padding += cells - self.filled[first:stop]
+
+
+class _Flat(Collator):
+    """The values with no padding, and a description of where they belong."""
+
+    def __init__(self, name: str, nest: Nest, index_bytes: int) -> None:
+        self.name, self.nest = name, nest
+        self.totals = [nest.rows, *map(nest.total, range(len(nest.lists)))]
+        self.nbytes = self.totals[-1] * float(nest.item_bytes + index_bytes) + 8.0 * self.totals[-2]
+
+    def _write_values(self, out: SlabWriter, first: int, stop: int) -> list[tuple[Array, Host]]:
+        """Returns, for each axis, its rows' offsets and the edges of the batches among its rows."""
+        device, nest = out.device, self.nest
+        edges = [offsets_of(CPU, totals[first:stop]) for totals in self.totals]
+        level, axes = rows_of(nest.lists[0], nest.edges[first], nest.edges[stop]), []
+        for axis, inner in enumerate([*nest.lists[1:], None]):
+            offsets = offsets_of(device, level.lengths)
+            axes.append((offsets, edges[axis]))
+            if inner is not None:
+                items = items_of(
+                    device, replace(level, items=inner), offsets, int(edges[axis + 1][-1])
+                )
+                assert isinstance(items, Lists)
+                level = items
+        copy = Copy(nest.values.data, level.starts, offsets=offsets, step=level.step)
+        rows, items = np.diff(edges[-2]), np.diff(edges[-1])
+        out.rows(self.name, nest.values.type, copy, edges[-2][:-1], rows, 0, [items])
+        return axes
+
+
+class Offsets(_Flat):
+    """``Ragged``."""
+
+    def __init__(self, name: str, nest: Nest) -> None:
+        super().__init__(name, nest, 0)
+
+    def write(self, out: SlabWriter, first: int, stop: int) -> None:
+        for axis, (offsets, edges) in enumerate(self._write_values(out, first, stop)):
+            key = axis_key("{name}_offsets", self.name, axis)
+            _write_offsets(out, key, pa.int64(), offsets, edges)
+
+
+def _write_offsets(
+    out: SlabWriter, key: str, type: pa.DataType, offsets: Array, edges: Host
+) -> None:
+    """Give each batch the offsets of its own rows, from 0."""
+    device, counts = out.device, np.diff(edges) + 1
+    firsts = offsets_of(CPU, counts)
+    batches, places = enumerate_spans(device, device.upload(firsts), int(firsts[-1]))
+    bases = device.upload(edges).take(batches)
+    out.numbers(
+        key, type, offsets.take(bases + places) - offsets.take(bases), firsts[:-1], [counts]
+    )
+
+
+class Coordinates(_Flat):
+    """``Sparse``."""
+
+    def __init__(self, name: str, nest: Nest) -> None:
+        super().__init__(name, nest, 16 * (len(nest.lists) + 1))
+        self.shapes = np.column_stack([nest.rows, *map(nest.longest, range(len(nest.lists)))])
+
+    def write(self, out: SlabWriter, first: int, stop: int) -> None:
+        device, axes = out.device, self._write_values(out, first, stop)
+        sizes = [int(totals[first:stop].sum()) for totals in self.totals]
+        indices = [enumerate_spans(device, device.upload(axes[0][1]), sizes[0])[1]]
+        for (offsets, _), size in zip(axes, sizes[1:], strict=True):
+            owners, places = enumerate_spans(device, offsets, size)
+            indices = [*(outer.take(owners) for outer in indices), places]
+        counts, rank = self.totals[-1][first:stop], len(indices)
+        firsts, stacked = offsets_of(CPU, counts)[:-1], device.xp.stack(indices, axis=1)
+        out.numbers(f"{self.name}_indices", pa.int64(), stacked, firsts, [counts])
+        shapes, batches = device.upload(self.shapes[first:stop].ravel()), np.arange(stop - first)
+        out.numbers(f"{self.name}_shape", pa.int64(), shapes, batches * rank, [batches * 0 + rank])
+
+
+class Segments(Collator):
+    """What variable-length attention needs of packed rows. A segment begins at each position 0."""
+
+    name = CU_SEQLENS
+
+    def __init__(self, positions: Block, labels: Block, edges: Host) -> None:
+        device, xp = positions.device, positions.device.xp
+        (column,) = positions.compacted().stored.values()
+        assert isinstance(column, Values)
+        self.length, begins = column.data.shape[1], column.data == 0
+        begins[:, 0] = True
+        self.offsets = xp.flatnonzero(xp.concatenate([begins.ravel(), begins[0, :1]]))
+        tokens = device.upload(edges * self.length)
+        self.edges = device.download(xp.searchsorted(self.offsets, tokens))
+        lengths = Lists(self.offsets[:-1], self.offsets[1:] - self.offsets[:-1], column)
+        self.longest = Nest(device, lengths, self.edges).longest(0)
+        self.nbytes, self.padding = 4.0 * np.diff(self.edges), np.zeros_like(self.longest)
+        for ids in labels.compacted().stored.values():
+            if isinstance(ids, Values) and ids.data.shape == begins.shape:
+                is_padding = ids.data.ravel().take(lengths.starts) == 0
+                padding = replace(lengths, lengths=lengths.lengths * is_padding)
+                self.padding = Nest(device, padding, self.edges).total(0)
+
+    def write(self, out: SlabWriter, first: int, stop: int) -> None:
+        _write_offsets(out, CU_SEQLENS, pa.int32(), self.offsets, self.edges[first : stop + 1])
+        out.slab.keys[MAX_SEQLEN] = self.longest[first:stop].tolist()
+        out.slab.cells += out.slab.rows * self.length
+        out.slab.padding += self.padding[first:stop]

@@ -1,0 +1,158 @@
+"""The ways in which a list column can be laid out in a batch."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from ..columns.cast import stored
+from ..errors import one_of, whole
+from ..schema import Field, Schema, is_object
+
+
+@dataclass(frozen=True)
+class Padded:
+    """``[B, L]`` filled up with ``value``, and the rows' int32 lengths. The default for lists.
+
+    ``L`` is the longest row, or ``width``, rounded up to a ``multiple``. A row above ``width`` is
+    an error, unless ``truncate`` keeps its start. ``side`` is where the padding goes. ``length``
+    and ``mask`` are the keys of the lengths and of a bool ``[B, L]``; None leaves them out.
+
+    >>> import gpuload as gl
+    >>> rows = gl.from_rows([{"x": [1, 2]}, {"x": [3]}])
+    >>> (batch,) = rows.batch(2, layouts={"x": gl.Padded(-1, side="left")})
+    >>> batch["x"].tolist(), batch["x_length"].tolist()
+    ([[1, 2], [-1, 3]], [2, 1])
+    """
+
+    value: Any = 0
+    _: KW_ONLY
+    width: int | None = None
+    multiple: int = 1
+    side: str = "right"
+    truncate: bool = False
+    length: str | None = "{name}_length"
+    mask: str | None = None
+
+    def __post_init__(self) -> None:
+        whole("multiple", self.multiple)
+        one_of("side", self.side, ("right", "left"))
+        if self.width is not None and whole("width", self.width) % self.multiple:
+            raise ValueError(f"width={self.width} is not a multiple of {self.multiple}")
+        if self.truncate and self.width is None:
+            raise ValueError("truncate=True needs the width to cut at")
+        if not all(isinstance(key, str | None) for key in (self.length, self.mask)):
+            raise TypeError("length and mask are the names of keys in the batch, or None")
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """All rows' values in one flat array, and int64 ``{name}_offsets`` of shape ``[B + 1]``.
+
+    >>> import gpuload as gl
+    >>> (batch,) = gl.from_rows([{"x": [1, 2]}, {"x": [3]}]).batch(2, layouts={"x": gl.Ragged()})
+    >>> batch["x"].tolist(), batch["x_offsets"].tolist()
+    ([1, 2, 3], [0, 2, 3])
+    """
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """COO: the values, int64 ``{name}_indices`` of shape ``[n, rank]``, and ``{name}_shape``.
+
+    >>> import gpuload as gl
+    >>> (batch,) = gl.from_rows([{"x": [1, 2]}, {"x": [3]}]).batch(2, layouts={"x": gl.Sparse()})
+    >>> batch["x_indices"].tolist(), batch["x_shape"].tolist()
+    ([[0, 0], [0, 1], [1, 0]], [2, 2])
+    """
+
+
+@dataclass(frozen=True)
+class Dense:
+    """``[B, L]`` with no padding: the rows of a batch must have one shape.
+
+    >>> import gpuload as gl
+    >>> (batch,) = gl.from_rows([{"x": [1, 2]}, {"x": [3, 4]}]).batch(2, layouts={"x": gl.Dense()})
+    >>> batch
+    {'x': array([[1, 2],
+           [3, 4]])}
+    """
+
+
+Layout: TypeAlias = Padded | Ragged | Sparse | Dense
+
+CU_SEQLENS, MAX_SEQLEN = "cu_seqlens", "max_seqlen"
+
+
+def padded_width(layout: Padded, longest: Any) -> Any:
+    """The width for an int, or for each of an array of them."""
+    if layout.width is not None:
+        return longest * 0 + layout.width
+    return -(-longest // layout.multiple) * layout.multiple
+
+
+def checked(layouts: Mapping[str, Layout] | None) -> dict[str, Layout]:
+    if not isinstance(layouts, Mapping | None):
+        raise TypeError("layouts must be a dict, such as {'tokens': gl.Padded(-100)}")
+    for name, layout in (layouts or {}).items():
+        if not isinstance(layout, Layout):
+            raise TypeError(
+                f"the layout of {name!r} must be Padded(), Ragged(), Sparse() or Dense(), "
+                f"not {layout!r}"
+            )
+    return dict(layouts or {})
+
+
+def as_tensor(field: Field, layout: Layout | None) -> Field | None:
+    """The field as its layout sees it, or None if the column is delivered as Python objects.
+
+    A layout gives a string's bytes, and makes a fixed leading axis count as a list.
+    """
+    if is_object(field.type):
+        return None if layout is None else Field(pa.uint8(), (*field.shape, None))
+    if layout is None or None in field.shape:
+        return field
+    return Field(field.type, (None, *field.shape[1:]))
+
+
+def axis_key(template: str, name: str, axis: int) -> str:
+    return template.replace("{name}", name) + (f"_{axis}" if axis else "")
+
+
+def check(schema: Schema, layouts: Mapping[str, Layout], packed: bool) -> None:
+    """Check the layouts against the columns, and that no two keys of a batch are the same."""
+    for name, layout in layouts.items():
+        field = schema.field(name)
+        has_bytes = field.type in (pa.string(), pa.binary())
+        if not has_bytes and (is_object(field.type) or not field.shape):
+            raise ValueError(
+                f"column {name!r} is {field}; a layout needs a string or a list of numbers"
+            )
+        if isinstance(layout, Padded):
+            type = pa.uint8() if has_bytes else field.type
+            stored(layout.value, type, f"for column {name!r}, the padding value")
+    made = [(key, name) for name, f in schema.items() for key in _keys(name, f, layouts.get(name))]
+    made += [(key, "pack") for key in (CU_SEQLENS, MAX_SEQLEN) if packed]
+    taken = set(schema)
+    for key, owner in made:
+        if key in taken:
+            raise ValueError(
+                f"the batch would have two keys {key!r}, one of them made for {owner!r}; rename "
+                "the column, or choose another key with Padded(length=...)"
+            )
+        taken.add(key)
+
+
+def _keys(name: str, field: Field, layout: Layout | None) -> list[str]:
+    tensor = as_tensor(field, layout)
+    axes = [axis for axis, size in enumerate(tensor.shape if tensor else ()) if size is None]
+    if not axes or isinstance(layout, Dense):
+        return []
+    if isinstance(layout, Ragged):
+        return [axis_key("{name}_offsets", name, axis) for axis in range(axes[-1] + 1)]
+    if isinstance(layout, Sparse):
+        return [f"{name}_indices", f"{name}_shape"]
+    layout = layout or Padded()
+    keys = [axis_key(layout.length, name, axis) for axis in axes] if layout.length else []
+    return [*keys, axis_key(layout.mask, name, 0)] if layout.mask else keys

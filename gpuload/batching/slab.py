@@ -1,0 +1,74 @@
+"""A slab: the arrays of many batches, filled by one launch. A batch is views of them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.copier import Copier, Copy
+from ..devices import Array, Device, Host
+from ..schema import storage
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """One key's array for each batch, as parts of a flat array."""
+
+    flat: Array
+    type: pa.DataType
+    begins: list[int]
+    ends: list[int]
+    shapes: list[list[int]]
+
+
+@dataclass
+class Slab:
+    rows: Host  # For each batch.
+    cells: Host  # Places in padded and packed axes.
+    padding: Host  # How many of them hold padding.
+    keys: dict[str, Tensors | list[Any]] = field(default_factory=dict)
+
+
+class SlabWriter:
+    """Collects the copies for one slab."""
+
+    def __init__(
+        self, device: Device, rows: Host, retype: Callable[[pa.DataType], pa.DataType]
+    ) -> None:
+        self.device, self.retype = device, retype
+        self.slab = Slab(rows, np.zeros_like(rows), np.zeros_like(rows))
+        self._copier = Copier(device, device.lend)
+
+    def rows(
+        self, key: str, type: pa.DataType, copy: Copy, firsts: Host, rows: Host, widths: Host | int,
+        shapes: list[Host],
+    ) -> None:  # fmt: skip
+        """Give each batch ``rows`` rows of ``copy``, in a shape that ends with the items' own."""
+        items = np.prod(shapes, axis=0)
+        flat, begins = self._copier.parts(copy, firsts, rows, widths, items)
+        item = copy.source.shape[1:]
+        shape = np.column_stack([*shapes, *(np.full(len(firsts), size) for size in item)])
+        ends = begins + items * math.prod(item)
+        self.slab.keys[key] = Tensors(flat, type, begins.tolist(), ends.tolist(), shape.tolist())
+
+    def runs(
+        self, key: str, type: pa.DataType, source: Array, firsts: Host, shapes: list[Host]
+    ) -> None:
+        """Give each batch a run of ``source``, which begins at its item ``firsts``."""
+        batches, copy = np.arange(len(firsts)), Copy(source, self.device.upload(firsts))
+        self.rows(key, type, copy, batches, np.ones_like(batches), np.prod(shapes, axis=0), shapes)
+
+    def numbers(
+        self, key: str, type: pa.DataType, source: Array, firsts: Host, shapes: list[Host]
+    ) -> None:
+        """Like ``runs``, for lengths and indices, in the type that the framework takes."""
+        type = self.retype(type)
+        self.runs(key, type, source.astype(storage(type), copy=False), firsts, shapes)
+
+    def finish(self) -> Slab:
+        self._copier.launch()
+        self.device.synchronize()
+        return self.slab

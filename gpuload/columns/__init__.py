@@ -1,0 +1,1 @@
+"""Columns as flat buffers on a device, the operations on them, and their conversions."""

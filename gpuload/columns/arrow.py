@@ -1,0 +1,198 @@
+"""Arrow arrays to host columns, and back.
+
+Structs and maps dissolve: each leaf of a type becomes one column, in the order in which Parquet
+stores the leaves.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..devices import CPU, Host
+from ..errors import DataError
+from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, is_object, storage
+from .column import Column, Lists, Values, as_lists, folded, map_rows, with_nulls
+
+_VIEWS = pa.ListViewType, pa.LargeListViewType
+_LISTS = pa.ListType, pa.LargeListType, *_VIEWS
+
+
+def fields(name: str, type: pa.DataType) -> Iterator[tuple[str, Field]]:
+    """Name and describe the leaves of a type, including those that ``check`` would refuse."""
+    if isinstance(type, pa.FixedShapeTensorType):
+        shape = [type.shape[axis] for axis in type.permutation or range(len(type.shape))]
+        yield name, Field(_element(type.value_type), tuple(shape))
+    elif isinstance(type, pa.BaseExtensionType) and _element(type) == type.storage_type:
+        yield from fields(name, type.storage_type)
+    elif pa.types.is_dictionary(type) or pa.types.is_run_end_encoded(type):
+        yield from fields(name, type.value_type)
+    elif pa.types.is_struct(type):
+        for child in type:
+            yield from fields(f"{name}.{child.name}", child.type)
+    elif pa.types.is_map(type):
+        entry = pa.struct({"key": type.key_type, "value": type.item_type})
+        yield from fields(name, pa.list_(entry))
+    elif isinstance(type, (*_LISTS, pa.FixedSizeListType)):
+        for leaf, field in fields(name, type.value_type):
+            yield leaf, field.nested(getattr(type, "list_size", None))
+    else:
+        yield name, Field(_element(type))
+
+
+def _element(type: pa.DataType) -> pa.DataType:
+    """One type for each kind of element, however Arrow lays it out."""
+    types = pa.types
+    if isinstance(type, pa.BaseExtensionType) and type != BFLOAT16:
+        return pa.bool_() if isinstance(type, pa.Bool8Type) else type.storage_type
+    if types.is_large_string(type) or types.is_string_view(type):
+        return pa.string()
+    if types.is_large_binary(type) or types.is_binary_view(type):
+        return pa.binary()
+    if types.is_decimal(type):
+        return decimal_type(type.precision, type.scale)
+    return pa.binary() if types.is_fixed_size_binary(type) else type
+
+
+def check(name: str, field: Field, where: str) -> None:
+    if len(field.shape) > MAX_DEPTH:
+        raise DataError(
+            f"column {name!r} of {where} nests {len(field.shape)} lists deep, and the limit is "
+            f"{MAX_DEPTH}; leave it out"
+        )
+    if pa.types.is_union(field.type) or pa.types.is_interval(field.type):
+        raise DataError(f"column {name!r} of {where} is a {field.type}; convert it or leave it out")
+
+
+def leaves(array: pa.Array) -> list[Column]:
+    """Convert an array to the columns that ``fields`` describes, sharing its values' memory."""
+    type = array.type
+    if isinstance(type, pa.FixedShapeTensorType):
+        return [_tensors(array)]
+    if isinstance(type, pa.BaseExtensionType) and type != BFLOAT16:
+        return leaves(array.storage.cast(_element(type)))
+    if pa.types.is_dictionary(type):
+        return leaves(array.dictionary_decode())
+    if pa.types.is_run_end_encoded(type):
+        from pyarrow.compute import run_end_decode
+
+        return leaves(run_end_decode(array))
+    if pa.types.is_struct(type):
+        return [leaf for child in array.flatten() for leaf in leaves(child)]
+    if pa.types.is_fixed_size_list(type):
+        return _fixed_lists(array)
+    if isinstance(type, _LISTS):
+        starts, lengths, first, last = _spans(array)
+        items = leaves(array.values.slice(first, last - first))
+        return [Lists(starts, lengths, leaf, _validity(array)).checked() for leaf in items]
+    if is_object(type):
+        return [_byte_strings(array)]
+    data = _bits(array, 1) if pa.types.is_boolean(type) else _buffer(array, 1, storage(type))
+    return [Values(data, type, _validity(array))]
+
+
+def _buffer(array: pa.Array, index: int, dtype: Any, extra: int = 0) -> Host:
+    if not len(array):
+        return np.zeros(extra, dtype)
+    start = array.offset * np.dtype(dtype).itemsize
+    return np.frombuffer(array.buffers()[index], dtype, len(array) + extra, start)
+
+
+def _bits(array: pa.Array, index: int) -> Host:
+    first, stop = array.offset, array.offset + len(array)
+    packed = np.frombuffer(array.buffers()[index] or b"", np.uint8)[first // 8 : -(-stop // 8)]
+    return np.unpackbits(packed, bitorder="little")[first % 8 :][: len(array)].view(np.bool_)
+
+
+def _validity(array: pa.Array) -> Host | None:
+    return _bits(array, 0) if array.null_count else None
+
+
+def _spans(array: pa.Array) -> tuple[Host, Host, int, int]:
+    """Return starts, lengths, and the range of items that the starts count from."""
+    large = pa.LargeListType, pa.LargeListViewType
+    wide = isinstance(array.type, large) or array.type in (pa.large_string(), pa.large_binary())
+    dtype = np.int64 if wide else np.int32
+    if isinstance(array.type, _VIEWS):
+        starts, lengths = (_buffer(array, index, dtype).astype(np.int64) for index in (1, 2))
+    else:
+        offsets = _buffer(array, 1, dtype, extra=1).astype(np.int64)
+        starts, lengths = offsets[:-1], np.diff(offsets)
+    if array.null_count:
+        lengths = lengths * _bits(array, 0)
+    if not len(array):
+        return starts, lengths, 0, 0
+    first = max(int(starts.min()), 0)
+    return starts - first, lengths, first, max(int((starts + lengths).max()), first)
+
+
+def _byte_strings(array: pa.Array) -> Lists:
+    type, rows = _element(array.type), len(array)
+    if pa.types.is_null(type):
+        nothing = Values(np.zeros(0, np.uint8), type)
+        return Lists(
+            np.zeros(rows, np.int64), np.zeros(rows, np.int64), nothing, np.zeros(rows, bool)
+        )
+    if pa.types.is_decimal(type):
+        array = array.cast(type).view(pa.binary(type.byte_width))
+    if array.type not in (pa.string(), pa.binary(), pa.large_string()):
+        array = array.cast(pa.large_binary())
+    starts, lengths, first, last = _spans(array)
+    data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[first:last]
+    return Lists(starts, lengths, Values(data, type), _validity(array)).checked()
+
+
+def _fixed_lists(array: pa.FixedSizeListArray) -> list[Column]:
+    rows, size, valid = len(array), array.type.list_size, _validity(array)
+    items = leaves(array.values.slice(array.offset * size, rows * size))
+    columns = [folded(CPU, leaf, rows, size) for leaf in items]
+    return columns if valid is None else [with_nulls(CPU, column, valid) for column in columns]
+
+
+def _tensors(array: pa.ExtensionArray) -> Column:
+    type = array.type
+    axes = 0, *(axis + 1 for axis in type.permutation or range(len(type.shape)))
+
+    def shape(flat: Host) -> Host:
+        return np.ascontiguousarray(flat.reshape(len(flat), *type.shape).transpose(axes))
+
+    return map_rows(_fixed_lists(array.storage)[0], shape)
+
+
+def to_arrow(column: Column) -> pa.Array:
+    """Convert a host column. Lists must have a step of 1, and byte strings be compact."""
+    rows = len(column)
+    if isinstance(column, Values) and column.data.ndim > 1:
+        items = to_arrow(as_lists(CPU, column).items)
+        kind = pa.list_(items.type, column.data.shape[1])
+        return pa.Array.from_buffers(kind, rows, [None], children=[items])
+    mask = None if column.valid is None else _packed(column.valid)
+    if isinstance(column, Values):
+        data = _packed(column.data) if column.data.dtype == bool else pa.py_buffer(column.data)
+        return pa.Array.from_buffers(column.type, rows, [mask, data])
+
+    offsets = np.concatenate([[0], np.cumsum(column.lengths)])
+    if column.is_bytes:
+        return _objects(column, mask, offsets)
+    items = to_arrow(column.items)
+    if np.array_equal(column.starts, offsets[:-1]):
+        kind, buffers = pa.large_list(items.type), [offsets]
+    else:
+        kind, buffers = pa.large_list_view(items.type), [column.starts, column.lengths]
+    return pa.Array.from_buffers(kind, rows, [mask, *map(pa.py_buffer, buffers)], children=[items])
+
+
+def _packed(flags: Host) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _objects(column: Lists, mask: pa.Buffer | None, offsets: Host) -> pa.Array:
+    assert isinstance(column.items, Values)
+    type, rows = column.items.type, len(column)
+    if pa.types.is_null(type):
+        return pa.nulls(rows)
+    kind = pa.large_string() if pa.types.is_string(type) else pa.large_binary()
+    buffers = [mask, pa.py_buffer(offsets), pa.py_buffer(column.items.data)]
+    array = pa.Array.from_buffers(kind, rows, buffers)
+    return array.cast(pa.binary(type.byte_width)).view(type) if pa.types.is_decimal(type) else array

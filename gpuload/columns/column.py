@@ -1,0 +1,163 @@
+"""The two kinds of column: an array of values, and lists that point into another column.
+
+Lists are spans, not offsets, so they may overlap, skip and come in any order. That is what lets a
+window or a shuffle describe its result without moving a value. A string, a binary value or a
+decimal is a list of bytes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from ..devices import Array, Device
+from ..errors import DataError
+from ..schema import Field, is_object
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    data: Array  # [rows, *shape], contiguous.
+    type: pa.DataType
+    valid: Array | None = None  # Bools, shaped like data.
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def field(self) -> Field:
+        return Field(self.type, self.data.shape[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """Row ``r`` holds ``items[starts[r] + i * step]`` for each ``i`` below ``lengths[r]``.
+
+    Kernels trust these spans, so those that come from outside go through ``checked``.
+    """
+
+    starts: Array
+    lengths: Array
+    items: "Column"
+    valid: Array | None = None  # A null list is empty, unless it has a size.
+    size: int | None = None  # The length of every row, where the schema promises one.
+    step: int = 1
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def is_bytes(self) -> bool:
+        return isinstance(self.items, Values) and is_object(self.items.type)
+
+    @property
+    def field(self) -> Field:
+        return self.items.field if self.is_bytes else self.items.field.nested(self.size)
+
+    def checked(self) -> "Lists":
+        ends = self.starts + self.lengths
+        if ((self.starts < 0) | (self.lengths < 0) | (ends < 0) | (ends > len(self.items))).any():
+            raise DataError("its list offsets point outside its values; the data is damaged")
+        return self
+
+
+Column: TypeAlias = Values | Lists
+
+
+def levels(column: Column) -> tuple[list[Lists], Values]:
+    """Split a column into its lists, outermost first, and the values beneath them."""
+    found = []
+    while isinstance(column, Lists):
+        found.append(column)
+        column = column.items
+    return found, column
+
+
+def with_leaf(column: Column, leaf: Column) -> Column:
+    """Replace the elements: the values, or the byte strings."""
+    if isinstance(column, Values) or column.is_bytes:
+        return leaf
+    return replace(column, items=with_leaf(column.items, leaf))
+
+
+def leaf_of(column: Column) -> Column:
+    return column if isinstance(column, Values) or column.is_bytes else leaf_of(column.items)
+
+
+def map_rows(column: Column, change: Callable[[Array], Array]) -> Column:
+    """Change the arrays that have an entry per row."""
+    valid = None if column.valid is None else change(column.valid)
+    if isinstance(column, Values):
+        return Values(change(column.data), column.type, valid)
+    return replace(
+        column, starts=change(column.starts), lengths=change(column.lengths), valid=valid
+    )
+
+
+def map_arrays(column: Column, change: Callable[[Array], Array]) -> Column:
+    """Change every array, at every depth."""
+    column = map_rows(column, change)
+    if isinstance(column, Lists):
+        return replace(column, items=map_arrays(column.items, change))
+    return column
+
+
+def once_each(change: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Remember results, so that columns which share an array, as windows do, go on sharing it."""
+    done: dict[int, tuple[Array, Array]] = {}
+
+    def remembered(array: Array) -> Array:
+        if id(array) not in done:
+            done[id(array)] = array, change(array)
+        return done[id(array)][1]
+
+    return remembered
+
+
+def row_arrays(column: Column) -> list[Array]:
+    arrays = [column.data] if isinstance(column, Values) else [column.starts, column.lengths]
+    return arrays if column.valid is None else [*arrays, column.valid]
+
+
+def nbytes(column: Column) -> int:
+    """The decoded size, counted in the same way whatever the device and the validity."""
+    lists, values = levels(column)
+    return values.data.nbytes + sum(16 * len(level) for level in lists)
+
+
+def as_lists(device: Device, column: Column) -> Lists:
+    """View the leading axis of a row as a list."""
+    if isinstance(column, Lists):
+        return column
+    rows, size, *rest = column.data.shape
+    items = map_rows(column, lambda array: array.reshape(rows * size, *rest))
+    return regular(device, items, rows, size)
+
+
+def regular(device: Device, items: Column, rows: int, size: int) -> Lists:
+    starts = device.xp.arange(rows, dtype=np.int64) * size
+    return Lists(starts, device.xp.full(rows, size, np.int64), items, size=size)
+
+
+def folded(device: Device, items: Column, rows: int, size: int) -> Column:
+    """Make one row of every ``size`` items."""
+    if isinstance(items, Lists):
+        return regular(device, items, rows, size)
+    return map_rows(items, lambda array: array.reshape(rows, size, *array.shape[1:]))
+
+
+def validity(device: Device, column: Column) -> Array:
+    if column.valid is not None:
+        return column.valid
+    return device.xp.ones(row_arrays(column)[0].shape, np.bool_)
+
+
+def with_nulls(device: Device, column: Column, valid: Array) -> Column:
+    """Make some rows null, as a null struct or a null fixed-size list does."""
+    held = validity(device, column)
+    column = replace(column, valid=held & valid.reshape(len(valid), *[1] * (held.ndim - 1)))
+    if isinstance(column, Lists) and column.size is None:
+        return replace(column, lengths=column.lengths * valid)
+    return column

@@ -1,0 +1,82 @@
+"""Choosing, packing and joining the rows of columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..devices import Array, Device
+from .column import Column, Lists, Values, folded, map_rows, once_each, row_arrays, validity
+from .copier import Copier, Copy
+from .spans import offsets_of
+
+
+def take(device: Device, columns: Sequence[Column], index: Array) -> list[Column]:
+    """Choose rows, in one launch. A list's items stay where they are."""
+    copier = Copier(device)
+    gather = once_each(lambda array: copier.whole(Copy(array, index), len(index), len(index)))
+    taken = [map_rows(column, gather) for column in columns]
+    copier.launch()
+    return taken
+
+
+def items_of(device: Device, lists: Lists, offsets: Array, total: int) -> Column:
+    """The items of all rows, one after the other."""
+    copier = Copier(device)
+    copy = partial(Copy, starts=lists.starts, offsets=offsets, step=lists.step)
+    items = map_rows(lists.items, lambda array: copier.whole(copy(array), len(lists), total))
+    copier.launch()
+    return items
+
+
+def compact(device: Device, column: Column) -> Column:
+    """Copy every list's items to lie in order, with no gap and no overlap, as Arrow's do."""
+    if isinstance(column, Values):
+        return column
+    offsets = offsets_of(device, column.lengths)
+    items = compact(device, items_of(device, column, offsets, int(offsets[-1])))
+    if column.size is not None and isinstance(items, Values):
+        return folded(device, items, len(column), column.size)
+    return replace(column, starts=offsets[:-1], items=items, step=1)
+
+
+def trim(device: Device, column: Column) -> Column:
+    """Let go of items that no row holds, where they are the most. Overlaps stay shared."""
+    if isinstance(column, Values):
+        return column
+    total = int(column.lengths.sum())
+    if 2 * total < len(column.items):
+        offsets = offsets_of(device, column.lengths)
+        items = items_of(device, column, offsets, total)
+        column = replace(column, starts=offsets[:-1], items=items, step=1)
+    return replace(column, items=trim(device, column.items))
+
+
+def concat(device: Device, columns: Sequence[Column]) -> Column:
+    """Join columns of one field."""
+    columns = [trim(device, column) for column in columns]
+    if len(set(map(_structure, columns))) > 1:
+        columns = [compact(device, column) for column in columns]
+    return _join(device, columns)
+
+
+def _structure(column: Column) -> tuple[int, ...]:
+    return () if isinstance(column, Values) else (column.step, *_structure(column.items))
+
+
+def _join(device: Device, columns: Sequence[Column]) -> Column:
+    first, valid = columns[0], None
+    if any(column.valid is not None for column in columns):
+        valid = device.concatenate([validity(device, column) for column in columns])
+    if isinstance(first, Values):
+        return Values(device.concatenate([row_arrays(c)[0] for c in columns]), first.type, valid)
+    lists = [column for column in columns if isinstance(column, Lists)]
+    bases = np.cumsum([0] + [len(column.items) for column in lists[:-1]]).tolist()
+    return replace(
+        first,
+        starts=device.concatenate([c.starts + base for c, base in zip(lists, bases, strict=True)]),
+        lengths=device.concatenate([column.lengths for column in lists]),
+        items=_join(device, [column.items for column in lists]),
+        valid=valid,
+    )

@@ -1,0 +1,84 @@
+"""What the rest of gpuload may ask of a device."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from ..kernels.kernel import Kernel
+
+Array: TypeAlias = Any  # NumPy's or CuPy's, on the device at hand.
+Host: TypeAlias = npt.NDArray[Any]
+
+ALIGNMENT = 64
+
+
+class Device(ABC):
+    """Memory, kernels and transfers. Call every method, and use ``xp``, inside ``working``."""
+
+    name: str
+    xp: Any
+    slab_bytes: int  # How much collated output one launch should fill.
+
+    @abstractmethod
+    def working(self, label: str) -> AbstractContextManager[None]:
+        """Direct this thread's work to the device; ``label`` names it for a profiler."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Array:
+        """Return uninitialised, aligned uint8s."""
+
+    @abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def upload(self, array: Host) -> Array: ...
+
+    @abstractmethod
+    def download(self, array: Array) -> Host: ...
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, items: int, *arguments: Any) -> None: ...
+
+    @abstractmethod
+    def copy(self, jobs: Host) -> None:
+        """Carry out a table of ``kernels.collate`` jobs."""
+
+    @abstractmethod
+    def argsort(self, keys: Array) -> Array:
+        """Sort stably, with NaN last, and return int64 positions."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for the work that gpuload has queued."""
+
+    @abstractmethod
+    def available(self) -> int:
+        """Bytes that can still be allocated."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Return pooled memory that nothing uses to the system."""
+
+    def lend(self, nbytes: int) -> Array:
+        """Allocate memory that will be handed to the user."""
+        return self.allocate(nbytes)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        return self.allocate(nbytes).view(dtype).reshape(shape)
+
+    def concatenate(self, arrays: list[Array]) -> Array:
+        first = arrays[0]
+        out = self.empty((sum(map(len, arrays)), *first.shape[1:]), first.dtype)
+        return self.xp.concatenate(arrays, out=out)
+
+    def fetch(self, array: Array, source: "Device") -> Array:
+        """Bring an array here from another device."""
+        if source is self:
+            return array
+        with source.working("download"):
+            host = source.download(array)
+        return self.upload(host)

@@ -1,0 +1,72 @@
+"""The CPU: NumPy arrays in Arrow's memory pool, and kernels on a few threads."""
+
+from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .. import threads
+from ..kernels import collate
+from ..kernels.kernel import Kernel
+from .base import Array, Device, Host
+
+_ITEMS_PER_TASK = 1 << 18
+_BYTES_PER_TASK = 4 << 20
+
+
+class Cpu(Device):
+    name = "cpu"
+    xp = np
+    slab_bytes = 64 << 20
+
+    def working(self, label: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def allocate(self, nbytes: int) -> Array:
+        # Arrow's pool aligns to 64 bytes and recycles pages; fresh pages cost more than a copy.
+        return np.frombuffer(pa.allocate_buffer(nbytes), np.uint8)
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
+
+    def upload(self, array: Host) -> Array:
+        return np.ascontiguousarray(array)
+
+    def download(self, array: Array) -> Host:
+        return array
+
+    def launch(self, kernel: Kernel, items: int, *arguments: Any) -> None:
+        self._run(kernel, [*range(0, items, _ITEMS_PER_TASK), items], arguments)
+
+    def copy(self, jobs: Host) -> None:
+        task = np.cumsum(jobs[:, collate.BYTES]) // _BYTES_PER_TASK
+        edges = [*np.flatnonzero(np.diff(task, prepend=-1)).tolist(), len(jobs)]
+        self._run(collate.copy_by_row, edges, (jobs.ravel(),))
+
+    def _run(self, kernel: Kernel, edges: list[int], arguments: tuple[Any, ...]) -> None:
+        compiled = kernel.cpu
+        threads.parallel(lambda items: compiled(*items, *arguments), list(pairwise(edges)))
+
+    def argsort(self, keys: Array) -> Array:
+        if keys.dtype.kind == "i" and len(keys) and keys.min() >= 0 and keys.max() < 1 << 16:
+            keys = keys.astype(np.uint16)  # NumPy sorts these by radix.
+        return np.argsort(keys, kind="stable")
+
+    def synchronize(self) -> None:
+        pass
+
+    def available(self) -> int:
+        import psutil
+
+        return psutil.virtual_memory().available
+
+    def release(self) -> None:
+        pa.default_memory_pool().release_unused()
+
+    def __reduce__(self) -> str:
+        return "CPU"
+
+
+CPU = Cpu()

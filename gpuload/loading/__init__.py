@@ -1,0 +1,1 @@
+"""Running batches: ranks, positions in an epoch, prefetching and the hand-off."""

@@ -1,0 +1,200 @@
+"""A loader's private half: its epochs, and the threads that serve them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from .. import threads
+from ..errors import DataError, StateError
+from ..steps.run import Run
+from . import environment, state
+from .course import Course
+from .feed import Feed
+from .handoff import Handoff, handoff
+from .recipe import Recipe, RepeatPasses
+from .state import Progress, Setting
+from .stats import Meter
+
+
+@dataclass(frozen=True)
+class Options:
+    framework: Any = None
+    device: str = "auto"
+    reader: str = "auto"
+    prefetch: int = 0
+    rank: int | None = None
+    world_size: int | None = 1
+    even: bool = True
+    steps: int | None = None
+
+
+class Engine:
+    """With ``steps``, the course is one endless epoch 0, and the loader's epochs are slices of it."""
+
+    def __init__(self, recipe: Recipe, options: Options) -> None:
+        self.recipe, self.options, self.meter = recipe, options, Meter()
+        self._progress = Progress()
+        self._feed: Feed | None = None
+        self._batches = 0  # Kept apart from the progress, because it changes with every batch.
+        self._turn: object | None = None  # Identifies the loop that is running.
+        self._begun = False  # Whether a loop has run in this epoch since the position was set.
+        self._loaded = False  # Whether the position comes from a state that no loop has used.
+        self._pid = os.getpid()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._turn is not None:
+            raise TypeError("a loader cannot be pickled inside its loop; save state_dict() instead")
+        kept = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_course", "_ranks", "_handoff")
+        }
+        return kept | {"_progress": self.progress, "_feed": None, "_pid": None}
+
+    @cached_property
+    def _ranks(self) -> tuple[int, int]:
+        return environment.rank_and_world(self.options.rank, self.options.world_size)
+
+    @cached_property
+    def _course(self) -> Course:
+        options, recipe, (rank, world) = self.options, self.recipe, self._ranks
+        device, reader = environment.device_and_reader(
+            options.device, options.reader, options.framework
+        )
+        if options.steps is not None:
+            recipe = replace(recipe, loops=(*recipe.loops, RepeatPasses(None)))
+        self._pid = os.getpid()
+        return Course(recipe, Run(device, reader, world), rank, options.even)
+
+    @cached_property
+    def _handoff(self) -> Handoff:
+        return handoff(self.options.framework, self._course.run.device)
+
+    @cached_property
+    def _pipeline(self) -> dict[str, str]:
+        return self.recipe.identity()
+
+    @property
+    def _setting(self) -> Setting:
+        return Setting(self._pipeline, *self._ranks, self.options.even, self.options.steps)
+
+    @property
+    def progress(self) -> Progress:
+        position = self._progress.position if self._feed is None else self._feed.position
+        return Progress(self._progress.epoch, self._batches, position)
+
+    @property
+    def upcoming(self) -> Progress:
+        """Like ``progress``, but past an epoch that was broken off."""
+        broken = self._begun and self._turn is None
+        return Progress(self._progress.epoch + 1) if broken else self.progress
+
+    @property
+    def endless(self) -> bool:
+        return self.options.steps is None and self._course.endless
+
+    def _move_to(self, progress: Progress) -> None:
+        self.stop()
+        self._progress, self._batches = progress, progress.batches
+        self._begun = self._loaded = False
+
+    def _counting(self, count: Any, *arguments: Any) -> Any:
+        """Work in the caller's thread, and hold nothing open afterwards unless a feed does."""
+        run = self._course.run
+        try:
+            with (
+                threads.allowed(pa.cpu_count() if self.options.prefetch else 1),
+                run.device.working("count"),
+            ):
+                return count(*arguments)
+        finally:
+            if self._feed is None:
+                run.close()
+
+    def set_epoch(self, epoch: int) -> None:
+        now, steps = self.progress, self.options.steps
+        if epoch == now.epoch and (self._loaded or not (self._begun or now.batches)):
+            return
+        if steps is None:
+            self._move_to(Progress(epoch))
+            return
+        origin = now if epoch > now.epoch else Progress()
+        ahead = (epoch - origin.epoch) * steps - origin.batches
+        self.stop()
+        self._move_to(
+            Progress(epoch, 0, self._counting(self._course.advance, 0, origin.position, ahead))
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return state.save(self.progress, self._setting)
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        self._move_to(state.restore(saved, self._setting))
+        self._loaded = True
+
+    def length(self) -> int:
+        if self.options.steps is not None:
+            return self.options.steps
+        if self.endless:
+            raise TypeError("an endless loader has no len; pass steps=, or use take")
+        now = self.upcoming
+        return now.batches + self._counting(self._course.count, now.epoch, now.position)
+
+    def epoch(self) -> Iterator[Any]:
+        if self._begun:
+            self.set_epoch(self._progress.epoch + 1)
+        steps, functions = self.options.steps, self.recipe.functions
+        if self._feed is None:
+            number, start = self._progress.epoch if steps is None else 0, self._progress.position
+            self._feed = Feed(
+                self._course, number, start, self._handoff, self.options.prefetch, self.meter
+            )
+        feed, turn, finished = self._feed, object(), False
+        self._turn, self._begun, self._loaded = turn, True, False
+        try:
+            while self._batches != steps and (batch := feed.next()) is not None:
+                self._batches += 1
+                for function in functions:
+                    batch = function(batch)
+                yield batch
+                if self._turn is not turn:
+                    raise StateError(
+                        "this loop cannot go on: its loader was closed or began another"
+                    )
+            if steps is not None and self._batches < steps:
+                raise DataError(
+                    f"steps={steps} cannot be reached, since the dataset has no batches"
+                )
+            finished = True
+        finally:
+            if self._turn is turn:
+                self._end(finished)
+
+    def _end(self, finished: bool) -> None:
+        now = self.progress
+        if not finished:
+            self.stop()
+        elif self.options.steps is None:
+            self._move_to(Progress(now.epoch + 1))
+        else:  # The feed runs on, ready for the next loop.
+            self._progress, self._batches = Progress(now.epoch + 1, 0, now.position), 0
+            self._turn, self._begun = None, False
+
+    def stop(self) -> None:
+        """Stop the threads, and keep the position."""
+        self._progress, feed = self.progress, self._feed
+        self._feed = self._turn = None
+        if feed is not None:
+            feed.close()
+            self._course.forget()
+            self._course.run.close()
+
+    def close(self) -> None:
+        if "_course" in vars(self) and self._pid == os.getpid():  # A forked child has no threads.
+            self.stop()
+            self._course.forget()
+            self._course.run.device.release()

@@ -1,0 +1,119 @@
+"""The running pipeline: one thread decodes blocks, one collates slabs, and the caller takes views."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from ..batching.collate import Collation
+from ..batching.slab import Slab, Tensors
+from ..devices import Device
+from .course import Course, Leg, Position
+from .handoff import Handoff
+from .lanes import Chunk
+from .prefetch import Prefetcher
+from .stats import Meter
+
+_SLABS_AHEAD = 2
+
+
+class Feed:
+    """Yields batches from a position on. No thread refers to it, so dropping it can stop them."""
+
+    def __init__(
+        self,
+        course: Course,
+        epoch: int,
+        start: Position,
+        handoff: Handoff,
+        prefetch: int,
+        meter: Meter,
+    ) -> None:
+        self._start, self._leg, self._done = start, None, 0
+        self._handoff, self._meter = handoff, meter
+        self._workers: list[Prefetcher[Any]] = []
+        collation = replace(course.recipe.collation, retype=handoff.retype)
+        chunks = self._ahead(_decoded(course, epoch, start, meter), prefetch, "decode")
+        slabs = _collated(chunks, collation, meter)
+        self._slabs = self._ahead(slabs, _SLABS_AHEAD if prefetch else 0, "collate")
+        self._batches: Iterator[dict[str, Any]] = iter(())
+
+    def _ahead(self, source: Generator[Any, None, None], depth: int, name: str) -> Iterator[Any]:
+        if not depth:
+            return source
+        self._workers.append(Prefetcher(source, depth, pa.cpu_count(), name))
+        return self._workers[-1]
+
+    @property
+    def position(self) -> Position:
+        """Of the next batch to be delivered."""
+        return self._start if self._leg is None else self._leg.position(self._done)
+
+    def next(self) -> dict[str, Any] | None:
+        if (batch := next(self._batches, None)) is None:
+            with self._meter.timing("wait"):
+                if (found := next(self._slabs, None)) is None:
+                    return None
+            leg, done, slab = found
+            self._batches = _views(slab, self._handoff, self._meter)
+            batch = next(self._batches)
+            self._leg, self._done = leg, done
+        self._done += 1
+        return batch
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+        for worker in self._workers:
+            worker.join()
+        self._slabs = self._batches = iter(())
+
+
+def _decoded(
+    course: Course, epoch: int, start: Position, meter: Meter
+) -> Generator[tuple[Leg, Chunk], None, None]:
+    device: Device = course.run.device
+    chunks = course.chunks(epoch, start)
+    while True:
+        with meter.timing("decode"), device.working("decode"):
+            found = [next(chunks, None)]
+        if found[0] is None:
+            return
+        yield found.pop()
+
+
+def _collated(
+    chunks: Iterator[tuple[Leg, Chunk]], collation: Collation, meter: Meter
+) -> Generator[tuple[Leg, int, Slab], None, None]:
+    for leg, chunk in chunks:
+        slabs, done = collation.slabs(chunk.block, chunk.cuts), 0
+        del chunk
+        while done < leg.steps:
+            with meter.timing("collate"):
+                slab = next(slabs)
+            yield leg, done, slab
+            done += len(slab.rows)
+        slabs.close()
+
+
+def _views(slab: Slab, handoff: Handoff, meter: Meter) -> Iterator[dict[str, Any]]:
+    names = list(slab.keys)
+    columns = [
+        _arrays(key, handoff) if isinstance(key, Tensors) else key for key in slab.keys.values()
+    ]
+    counts = slab.rows.tolist(), slab.cells.tolist(), slab.padding.tolist()
+    for rows, cells, padding, *values in zip(*counts, *columns, strict=True):
+        meter.batches += 1
+        meter.rows += rows
+        meter.cells += cells
+        meter.padding += padding
+        yield dict(zip(names, values, strict=True))
+
+
+def _arrays(tensors: Tensors, handoff: Handoff) -> Iterator[Any]:
+    views = map(tensors.flat.__getitem__, map(slice, tensors.begins, tensors.ends))
+    if len(tensors.shapes[0]) > 1:
+        views = map(type(tensors.flat).reshape, views, tensors.shapes)
+    convert = handoff.converter(tensors.type)
+    return views if convert is None else map(convert, views)

@@ -1,0 +1,26 @@
+"""Counter-based randomness: every draw follows from a key, with no generator state to save."""
+
+import hashlib
+
+from .devices import Array, Device
+from .kernels.permute import grid, permute
+
+
+def derive(*parts: int | str) -> int:
+    """Hash ``parts`` to a 60-bit key."""
+    text = " ".join(map(str, parts))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 4
+
+
+def permutation(device: Device, count: int, key: int) -> Array:
+    order = device.empty(count)
+    device.launch(permute, count, order, count, *grid(count), key)
+    return order
+
+
+def uniform(counters: Array, key: int) -> Array:
+    """A float in [0, 1) for each integer of a host array, by SplitMix64's finalizer."""
+    bits = counters.astype("uint64") * 0x9E3779B97F4A7C15 + key
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return ((bits ^ (bits >> 31)) >> 11) * 2.0**-53

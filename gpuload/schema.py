@@ -1,0 +1,212 @@
+"""The types of columns: what they are, how two of them combine, and how they are named."""
+
+import difflib
+import html
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+MAX_DEPTH = 16
+TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+Selector = str | re.Pattern[str]
+
+
+class _BFloat16(pa.ExtensionType):
+    """Neither Arrow nor NumPy has bfloat16, so its bits travel as uint16."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.uint16(), "gpuload.bfloat16")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: pa.DataType, serialized: bytes) -> "_BFloat16":
+        return cls()
+
+    def __hash__(self) -> int:
+        return hash(self.extension_name)
+
+
+BFLOAT16 = _BFloat16()
+pa.register_extension_type(BFLOAT16)
+
+
+def is_float(type: pa.DataType) -> bool:
+    return pa.types.is_floating(type) or type == BFLOAT16
+
+
+def is_number(type: pa.DataType) -> bool:
+    return is_float(type) or pa.types.is_integer(type) or pa.types.is_boolean(type)
+
+
+def is_object(type: pa.DataType) -> bool:
+    """Whether values are held as byte strings and delivered as Python objects."""
+    return not (is_number(type) or pa.types.is_temporal(type))
+
+
+def storage(type: pa.DataType) -> np.dtype[Any]:
+    """The dtype of the array that holds such values."""
+    if is_object(type):
+        return np.dtype(np.uint8)
+    if pa.types.is_boolean(type):
+        return np.dtype(np.bool_)
+    if type == BFLOAT16:
+        return np.dtype(np.uint16)
+    kind = "f" if is_float(type) else "u" if pa.types.is_unsigned_integer(type) else "i"
+    return np.dtype(f"{kind}{type.bit_width // 8}")
+
+
+def numpy_dtype(type: pa.DataType) -> np.dtype[Any]:
+    """The dtype that shows a stored number as what it is."""
+    if type != BFLOAT16:
+        return storage(type)
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def decimal_type(precision: int, scale: int) -> pa.DataType:
+    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+
+
+def number_type(dtype: Any) -> pa.DataType:
+    """Parse a user's dtype: a name, or NumPy's, Arrow's or a framework's object."""
+    if isinstance(dtype, pa.DataType):
+        type = dtype
+    else:
+        name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+        try:
+            type = BFLOAT16 if name == "bfloat16" else pa.from_numpy_dtype(np.dtype(name))
+        except (TypeError, pa.ArrowNotImplementedError):
+            type = pa.null()
+    if not is_number(type):
+        raise ValueError(f"{dtype!r} is not a bool, integer or float dtype, such as 'int32'")
+    return type
+
+
+@dataclass(frozen=True, repr=False)
+class Field:
+    """A column's element type, and the shape of one row, where ``None`` is a varying length."""
+
+    type: pa.DataType
+    shape: tuple[int | None, ...] = ()
+
+    @property
+    def dtype(self) -> str:
+        return numpy_dtype(self.type).name if is_number(self.type) else str(self.type)
+
+    def nested(self, size: int | None) -> "Field":
+        return Field(self.type, (size, *self.shape))
+
+    def __repr__(self) -> str:
+        axes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.dtype}[{axes}]" if axes else self.dtype
+
+
+class Schema(dict[str, Field]):
+    """Maps each column's name to its ``dtype`` and ``shape``, in order."""
+
+    def __missing__(self, name: str) -> Field:
+        raise KeyError(str(unknown_column(name, self)))
+
+    def field(self, name: str) -> Field:
+        """Look up a name that a user gave."""
+        if name not in self:
+            raise unknown_column(name, self)
+        return self[name]
+
+    def add(self, name: str, field: Field, step: str) -> None:
+        if name in self:
+            raise ValueError(f"{step} would make a second column {name!r}; rename one of them")
+        if len(field.shape) > MAX_DEPTH:
+            raise ValueError(f"{step} would nest {name!r} deeper than the limit of {MAX_DEPTH}")
+        self[name] = field
+
+    def _repr_html_(self) -> str:
+        rows = (f"<tr><td>{html.escape(n)}</td><td>{f}</td></tr>" for n, f in self.items())
+        return f"<table><tr><th>column</th><th>type</th></tr>{''.join(rows)}</table>"
+
+
+def unknown_column(name: str, known: Collection[str]) -> ValueError:
+    nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
+    listed = ", ".join(map(repr, list(known)[:20])) + (", ..." if len(known) > 20 else "")
+    hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+    return ValueError(f"there is no column {name!r}; {hint}the columns are {listed}")
+
+
+def names_of(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Accept one column name or several."""
+    given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    names: tuple[Any, ...] = () if value is None else tuple(given)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument} must be a column name or a list of them, not {value!r}")
+    return tuple(dict.fromkeys(names))
+
+
+def select(known: Collection[str], selectors: Iterable[Selector]) -> list[str]:
+    """Resolve names, parents of ``"a.b"`` names, and patterns."""
+    chosen: list[str] = []
+    for selector in selectors:
+        if isinstance(selector, re.Pattern):
+            matches = list(filter(selector.fullmatch, known))
+        elif not isinstance(selector, str):
+            raise TypeError(f"a column is chosen by name or by re.Pattern, not by {selector!r}")
+        elif selector in known:
+            matches = [selector]
+        else:
+            matches = [name for name in known if name.startswith(f"{selector}.")]
+        if not matches:
+            raise unknown_column(getattr(selector, "pattern", str(selector)), known)
+        chosen += matches
+    if not chosen:
+        raise ValueError("select at least one column")
+    return list(dict.fromkeys(chosen))
+
+
+def promote(a: Field, b: Field, *, mixed_numbers: bool = False) -> Field | None:
+    """The field that holds every value of both exactly, if there is one.
+
+    ``mixed_numbers`` lets integers join floats, and decimals of any scale join, as in Python.
+    """
+    if a == b:
+        return a
+    for empty, other in ((a, b), (b, a)):
+        if pa.types.is_null(empty.type) and len(empty.shape) < len(other.shape):
+            return promote(
+                Field(other.type, (*empty.shape, *other.shape[len(empty.shape) :])), other
+            )
+    type = _promote_type(a.type, b.type, mixed_numbers)
+    if type is None or len(a.shape) != len(b.shape):
+        return None
+    return Field(type, tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True)))
+
+
+def _promote_type(a: pa.DataType, b: pa.DataType, mixed_numbers: bool) -> pa.DataType | None:
+    def both(test: Any) -> bool:
+        return test(a) and test(b)
+
+    if a == b or pa.types.is_null(b):
+        return a
+    if pa.types.is_null(a):
+        return b
+    if both(pa.types.is_integer):
+        dtype = np.promote_types(storage(a), storage(b))
+        return None if dtype.kind == "f" else pa.from_numpy_dtype(dtype)
+    if both(is_float):
+        return pa.float64() if pa.float64() in (a, b) else pa.float32()
+    if mixed_numbers and both(lambda type: is_float(type) or pa.types.is_integer(type)):
+        return pa.float64()
+    if both(pa.types.is_decimal) and (mixed_numbers or a.scale == b.scale):
+        scale = max(a.scale, b.scale)
+        precision = max(a.precision - a.scale, b.precision - b.scale) + scale
+        return decimal_type(precision, scale) if precision <= 76 else None
+    zoned_alike = both(pa.types.is_timestamp) and (a.tz is None) == (b.tz is None)
+    if zoned_alike or both(pa.types.is_duration) or both(pa.types.is_time):
+        return max(a, b, key=lambda type: TIME_UNITS[type.unit])
+    return None

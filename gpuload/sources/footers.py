@@ -1,0 +1,150 @@
+"""A Parquet file as its footer describes it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .. import threads
+from ..columns import arrow
+from ..errors import DataError, Error
+from ..fingerprint import digest
+from ..schema import Field
+from .discovery import Found
+from .storage import Stamp, Storage
+
+_FOOTERS_AT_ONCE = 32
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class Leaf(NamedTuple):
+    """One of a file's physical columns."""
+
+    number: int
+    field: Field
+    int96: bool
+    path: str  # Parquet's own, such as "tokens.list.element".
+
+
+class Layout:
+    """The leaves of one schema, by gpuload's names. Files with equal schemas share one."""
+
+    def __init__(self, metadata: Any) -> None:
+        self.schema, self.arrow_schema = metadata.schema, _arrow_schema(metadata)
+        self.leaves: dict[str, Leaf] = {}
+        self.ambiguous: set[str] = set()
+        described = (
+            leaf
+            for top in self.schema.to_arrow_schema()
+            for leaf in arrow.fields(top.name, top.type)
+        )
+        for number, (name, field) in enumerate(described):
+            column = self.schema.column(number)
+            leaf = Leaf(number, field, column.physical_type == "INT96", column.path)
+            if self.leaves.setdefault(name, leaf) is not leaf:
+                self.ambiguous.add(name)
+
+    def describes(self, metadata: Any) -> bool:
+        return self.schema.equals(metadata.schema) and self.arrow_schema == _arrow_schema(metadata)
+
+
+def _arrow_schema(metadata: Any) -> bytes | None:
+    return (metadata.metadata or {}).get(b"ARROW:schema")
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    storage: Storage
+    found: Found
+    stamp: Stamp
+    footer_digest: str
+    metadata: Any
+    layout: Layout
+
+    @property
+    def path(self) -> str:
+        return self.found.path
+
+    def row_counts(self) -> list[int]:
+        """Per row group. Some writers get the footer's total wrong."""
+        return [self.metadata.row_group(g).num_rows for g in range(self.metadata.num_row_groups)]
+
+    def check_unchanged(self) -> None:
+        try:
+            same = self.storage.stamp(self.path, fresh=True) == self.stamp
+        except FileNotFoundError:
+            raise DataError(f"{self.path} was deleted after the dataset was opened") from None
+        if not same:
+            raise DataError(
+                f"{self.path} was changed after the dataset was opened; call read_parquet again"
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Blame this file for what goes wrong, and make sure that it was still the same file."""
+        with blaming(self.path):
+            try:
+                yield
+            except Exception:
+                self.check_unchanged()
+                raise
+            self.check_unchanged()
+
+
+@contextmanager
+def blaming(path: str, *innocent: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (Error, MemoryError, *innocent):
+        raise
+    except Exception as error:  # Every decoder and storage library has its own.
+        if "crypt" in str(error).lower():
+            raise _encrypted(path) from error
+        raise DataError(
+            f"{path} cannot be read: {error}. If it is damaged, replace it or leave it out"
+        ) from error
+
+
+def _encrypted(path: str) -> DataError:
+    return DataError(f"{path} is encrypted; write a decrypted copy with pyarrow, and read that")
+
+
+def open_files(storage: Storage, found: Sequence[Found]) -> list[File]:
+    """Read the footers. Files of no bytes and no extension, which Hive leaves, are passed over."""
+    recent: list[Layout] = []
+
+    def open_file(each: Found) -> File | None:
+        with blaming(each.path):
+            stamp = storage.stamp(each.path)
+            if not stamp[0] and "." not in each.path.rpartition("/")[2]:
+                return None
+            footer = _footer(storage, each.path, stamp[0])
+            reader = pq.ParquetReader()
+            reader.open(pa.BufferReader(footer))
+            metadata = reader.metadata
+            layout = next((known for known in recent[:4] if known.describes(metadata)), None)
+            if layout is None:
+                recent.insert(0, layout := Layout(metadata))
+            return File(storage, each, stamp, digest(footer), metadata, layout)
+
+    files = threads.parallel(open_file, found, _FOOTERS_AT_ONCE if storage.remote else 1)
+    return [file for file in files if file is not None]
+
+
+def _footer(storage: Storage, path: str, size: int) -> bytes:
+    # A request costs more than bytes do on a disk; remotely, the bytes might be unwanted columns.
+    tail = storage.read(path, max(size - (8 if storage.remote else 8192), 0), size) if size else b""
+    length = int.from_bytes(tail[-8:-4], "little") + 8
+    if tail.endswith(b"PAR1") and length + 4 <= size:
+        return tail[-length:] if length <= len(tail) else storage.read(path, size - length, size)
+    if tail.endswith(b"PARE"):
+        raise _encrypted(path)
+    head = storage.read(path, 0, min(size, len(_LFS_POINTER))) if size else b""
+    if head == _LFS_POINTER:
+        raise DataError(f"{path} is a Git LFS pointer, not the data; run `git lfs pull`")
+    if b"PAR1".startswith(head[:4]):
+        raise DataError(f"{path} is truncated, or is still being written; copy or write it again")
+    raise DataError(f"{path} is not a Parquet file; move it away, or choose the files with a glob")

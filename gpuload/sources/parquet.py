@@ -1,0 +1,177 @@
+"""``read_parquet``."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import arrow
+from ..columns.block import Block, concat
+from ..columns.spans import enumerate_spans
+from ..devices import CPU, Cuda, Device
+from ..errors import DataError, whole
+from ..fingerprint import call, digest
+from ..schema import Schema, select
+from ..steps.pieces import Piece, Span
+from ..steps.run import Run
+from ..steps.select import Select
+from ..steps.step import Step, Traits, Wanted
+from . import hive, row_groups
+from .arrow_reader import ArrowReader
+from .catalog import Catalog
+from .discovery import Found, discover
+from .footers import File, blaming, open_files
+from .readers import why_not_cudf
+from .row_groups import Rows
+from .storage import Storage, locate
+
+if TYPE_CHECKING:
+    from .filters import Filters
+
+
+class Parquet(Step):
+    schema: Schema
+
+    def __init__(self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int) -> None:
+        self.groups = groups
+        name = call("read_parquet", columns=tuple(schema), block_bytes=block_bytes)
+        super().__init__(name, schema, Traits(block_bytes, row_groups=True))
+
+    @property
+    def files(self) -> list[File]:
+        return list(dict.fromkeys(file for file, _ in self.groups))
+
+    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+        with self.memo.lock:
+            if self.memo.own is None:
+                self.memo.own = list(
+                    row_groups.pieces(self.groups, self.schema, self.traits.block_bytes)
+                )
+        return iter(self.memo.own)
+
+    def data_digest(self) -> str:
+        return digest(*(f"{f.found.name} {f.stamp[0]} {f.footer_digest}" for f in self.files))
+
+    def stamp(self) -> str:
+        return digest(self.call, self.index_key())
+
+    def index_key(self) -> str:
+        """Lengths are kept a row at a time, so they serve every choice of columns and blocks."""
+        files = (f"{f.path} {f.stamp} {f.footer_digest}" for f in self.files)
+        return digest(*files, [group for _, group in self.groups])
+
+    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+        parts, device = list(map(Rows.of, spans)), run.device
+        fields = {name: f for name, f in self.schema.items() if wanted is None or name in wanted}
+        files = {part.file.layout: part.file for part in parts}.values()
+        stored = [name for name in fields if any(name in file.layout.leaves for file in files)]
+        on_gpu = self._for_cudf(run, parts, stored, files)
+        on_host = [name for name in stored if name not in on_gpu]
+
+        block = self._keys(device, parts, [name for name in fields if name not in stored])
+        if on_gpu:
+            from . import cudf_reader
+
+            assert isinstance(device, Cuda)
+            decoded = cudf_reader.read(device, parts, on_gpu)
+            block = block.merged(concat(device, [self._conformed(b, on_gpu) for b in decoded]))
+        if on_host:
+            each = zip(parts, run.held(self, ArrowReader).read(parts, on_host), strict=True)
+            completed = [self._completed(p, b, on_host) for p, blocks in each for b in blocks]
+            block = block.merged(concat(device, [b.to(device) for b in completed]))
+        return block.select(fields)
+
+    def _for_cudf(self, run: Run, parts: list[Rows], names: list[str], files: Any) -> list[str]:
+        if not run.uses_cudf:
+            return []
+        chosen = []
+        for name in names:
+            reason = why_not_cudf(name, (part[:2] for part in parts))
+            if not all(name in file.layout.leaves for file in files):
+                reason = "only some files store this hive key"
+            if reason is None:
+                chosen.append(name)
+            elif run.reader == "cudf":
+                raise DataError(
+                    f"reader='cudf' cannot decode column {name!r} of {parts[0].file.path} "
+                    f"({reason}); pass reader='auto'"
+                )
+        return chosen
+
+    def _conformed(self, block: Block, names: list[str]) -> Block:
+        return block.conformed({name: self.schema[name] for name in names}) if block.rows else block
+
+    def _completed(self, part: Rows, block: Block, names: list[str]) -> Block:
+        """Add the hive keys that only other files store, and promote the types."""
+        missing = [name for name in names if name not in part.file.layout.leaves]
+        if missing:
+            block = block.merged(
+                self._keys(CPU, [part._replace(start=0, stop=block.rows)], missing)
+            )
+        try:
+            return self._conformed(block, names)
+        except DataError as error:
+            raise DataError(f"in {part.file.path}, {error}") from None
+
+    def _keys(self, device: Device, parts: list[Rows], names: list[str]) -> Block:
+        """Hive keys: one stored row a part, which all the part's rows point at."""
+        edges = np.cumsum([0, *(part.stop - part.start for part in parts)])
+        if not names:
+            return Block(device, {}, int(edges[-1]))
+        found = [part.file.found for part in parts]
+        values = {n: arrow.leaves(hive.key_values(found, n, self.schema[n].type))[0] for n in names}
+        owners, _ = enumerate_spans(device, device.upload(edges), int(edges[-1]))
+        return Block(CPU, values, len(parts)).to(device).take(owners)
+
+
+def read_parquet(
+    paths: Any, columns: Any, filters: Any, block_bytes: int, filesystem: Any, options: Any
+) -> Step:
+    block_bytes = whole("block_bytes", block_bytes)
+    given = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    if not given:
+        raise ValueError("read_parquet needs at least one path")
+    storage, names = locate(list(map(os.fsdecode, given)), filesystem, options)
+    with blaming(names[0], FileNotFoundError):
+        found = discover(storage, names)
+    keys = hive.key_types(found)
+    tests = None
+    if filters is not None and not (isinstance(filters, list | tuple) and not filters):
+        from .filters import Filters, Where
+
+        tests = Filters(filters)
+    kept = found if tests is None else _in_passing_folders(storage, found, keys, tests)
+    if not (files := open_files(storage, kept or found[:1])):
+        raise DataError(f"{names[0]} holds only files of no bytes; write the data again")
+
+    catalog = Catalog(files, keys)
+    selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
+    chosen = catalog.defaults if columns is None else select(catalog.names, selectors)
+    groups = [(f, g) for f in files if kept for g, rows in enumerate(f.row_counts()) if rows]
+    if tests is None:
+        return Parquet(groups, catalog.schema(chosen), block_bytes)
+
+    schema = catalog.schema(dict.fromkeys([*chosen, *select(catalog.names, tests.columns)]))
+    tests.check(schema)
+    groups = list(compress(groups, tests.may_pass(groups, schema)))
+    step = Where(Parquet(groups, schema, block_bytes), tests)
+    return step if len(schema) == len(chosen) else Select(step, chosen)
+
+
+def _in_passing_folders(
+    storage: Storage, found: list[Found], keys: dict[str, pa.DataType], tests: "Filters"
+) -> list[Found]:
+    """Prune before the footers are read. A key that the files also store is left to its values."""
+    if not keys.keys() & set(tests.columns):
+        return found
+    stored = {name for file in open_files(storage, found[:1]) for name in file.layout.leaves}
+    tested = (key for key in keys if key in tests.columns and key not in stored)
+    values = {key: hive.key_values(found, key, keys[key]) for key in tested}
+    try:
+        return list(compress(found, tests.passing(values, len(found))))
+    except pa.ArrowException:
+        return found  # The tests are checked, and this is explained, once the schema is known.

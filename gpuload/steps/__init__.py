@@ -1,0 +1,1 @@
+"""The steps of a pipeline. No step asks which device it is on."""

@@ -1,0 +1,108 @@
+"""The index on disk: row counts, lengths and series, which spare a pass over the data."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import threads
+from ..devices import Host
+from ..fingerprint import digest
+from ..progress import bar
+
+T = TypeVar("T")
+
+VERSION = 1
+
+
+def folder() -> Path:
+    import platformdirs
+
+    root = os.environ.get("GPULOAD_CACHE_DIR") or platformdirs.user_cache_dir("gpuload")
+    return Path(root) / f"index-v{VERSION}"
+
+
+def fetch(key: str | None, names: Sequence[str], build: Callable[[], list[Host]]) -> list[Host]:
+    """Load an array for each name, or else build and store them. One process builds; others wait.
+
+    Without a key, nothing is stored.
+    """
+    if key is None:
+        return build()
+    paths = [folder() / f"{digest(key, name)}.npy" for name in names]
+    if (arrays := _load(paths)) is not None:
+        return arrays
+    try:
+        folder().mkdir(parents=True, exist_ok=True)
+        lock = locked(folder() / f"{key}.lock", wait=True)
+    except OSError as error:
+        _warn(error)
+        return build()
+    try:
+        if (arrays := _load(paths)) is None:
+            arrays = build()
+            _store(paths, arrays)
+        return arrays
+    finally:
+        lock.release()
+
+
+def _load(paths: list[Path]) -> list[Host] | None:
+    try:
+        return [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
+    except (OSError, ValueError, EOFError):
+        return None
+
+
+def _store(paths: list[Path], arrays: list[Host]) -> None:
+    for path, array in zip(paths, arrays, strict=True):
+        try:
+            publish(path, lambda file, array=array: np.save(file, array))  # type: ignore[misc]
+        except OSError as error:
+            _warn(error)
+            return
+
+
+def _warn(error: OSError) -> None:
+    warnings.warn(
+        f"the index cannot be kept in {folder()} ({error}), so every run builds it anew; "
+        "set GPULOAD_CACHE_DIR to a writable folder",
+        stacklevel=2,
+    )
+
+
+def publish(path: Path, write: Callable[[Any], object]) -> None:
+    """Make a file appear whole or not at all. The caller holds the lock that covers it."""
+    draft = path.with_name(f"{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def locked(path: Path, *, wait: bool) -> Any:
+    """Take a lock that dies with its process. Without ``wait``, a held lock is a TimeoutError."""
+    import filelock
+
+    lock = filelock.FileLock(path, thread_local=False)
+    while True:
+        try:
+            lock.acquire(timeout=0.2 if wait else 0)
+        except TimeoutError:
+            if not wait:
+                raise
+            threads.checkpoint()
+        else:
+            return lock
+
+
+def with_progress(items: Iterable[T]) -> Iterator[T]:
+    """Show a bar for a build that takes long enough to be noticed."""
+    return bar(items, desc="gpuload: indexing", unit="block", delay=1, leave=False)

@@ -1,0 +1,64 @@
+"""``map``: a user's function from one frame to another."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..columns import frames
+from ..columns.block import Block, common_schema
+from ..columns.column import map_arrays
+from ..devices import CPU
+from ..errors import DataError
+from ..fingerprint import call, code
+from ..schema import Schema
+from .edit import Edit
+from .run import Run
+from .step import Derived, Step
+
+
+class UserFunction(Derived):
+    """A step that runs code of which gpuload knows nothing: it may look at any column."""
+
+    function: Callable[..., Any]
+
+    def needs(self, wanted: frozenset[str]) -> None:
+        return None
+
+    def code_digest(self) -> str:
+        return code(self.function)
+
+    def stamp(self) -> None:
+        return None
+
+    def steadied(self, block: Block) -> Block:
+        """Keep inferred types from narrowing again, in a block of few rows or of only nulls."""
+        with self.memo.lock:
+            self.memo.own = schema = common_schema([self.memo.own or block.schema, block.schema])
+        return block.conformed(schema)
+
+
+class Map(UserFunction, Edit):
+    def __init__(self, upstream: Step, function: Callable[[Any], Any]) -> None:
+        self.function = function
+        super().__init__(upstream, call("map", function))
+
+    def output(self, schema: Schema) -> None:
+        return None
+
+    def apply(self, run: Run, block: Block) -> Block:
+        frame = frames.to_frame(block, run.uses_cudf)
+        result = self.function(frame)
+        mapped = frames.from_frame(result, f"the result of {self.call}")
+        if mapped.rows != block.rows:
+            raise DataError(
+                f"{self.call} made {mapped.rows} rows of {block.rows}; it must keep every row, "
+                "in order. Use filter to drop rows"
+            )
+        device, was, columns = run.device, block.schema, mapped.to(run.device).stored
+        if mapped.device is not CPU:
+            # The function's memory belongs to its own stream, which would not wait for ours.
+            columns = {name: map_arrays(c, lambda a: a.copy()) for name, c in columns.items()}
+            device.synchronize()
+        columns = {
+            n: frames.restored(device, c, was[n]) if n in was else c for n, c in columns.items()
+        }
+        return self.steadied(block.holding(columns))

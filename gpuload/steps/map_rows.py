@@ -1,0 +1,116 @@
+"""``map_rows``: a user's function on one row at a time, in threads or in processes."""
+
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import BrokenExecutor, wait
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from .. import threads
+from ..columns.block import Block, concat
+from ..columns.rows import Row, from_rows, to_rows
+from ..devices import CPU
+from ..errors import Error, one_of, whole
+from ..fingerprint import call
+from ..schema import Schema
+from .edit import Edit
+from .map import UserFunction
+from .pieces import Span
+from .run import Run
+from .step import Step
+
+_ROWS_AT_ONCE = 4096
+_TASKS_PER_WORKER = 4
+
+
+class MapRows(UserFunction, Edit):
+    def __init__(
+        self, upstream: Step, function: Callable[[Row], Any], workers: int, pool: str
+    ) -> None:
+        self.function = function
+        self.workers = whole("workers", workers, least=0)
+        self.pool = one_of("pool", pool, ("thread", "process"))
+        super().__init__(upstream, call("map_rows", function))
+
+    def output(self, schema: Schema) -> None:
+        return None
+
+    def apply(self, run: Run, block: Block) -> Block:
+        return self._mapped(run, block, self.function, ())[0]
+
+    def read_leniently(
+        self, run: Run, spans: Sequence[Span], keys: Collection[str]
+    ) -> tuple[Block, dict[int, Exception]]:
+        """Read past failing rows, and return their exceptions by position.
+
+        Such a row keeps its ``keys``, and borrows its other values from a row that did not fail.
+        """
+        block = self.fetch(run, spans, None)
+        if block.rows and all(key in block.stored for key in keys):
+            return self._mapped(run, block, partial(_attempt, self.function), keys)
+        return self.apply(run, block) if block.rows else block, {}
+
+    def _mapped(
+        self, run: Run, block: Block, function: Callable[[Row], Any], keys: Collection[str]
+    ) -> tuple[Block, dict[int, Exception]]:
+        parts, failures, rows = [], {}, to_rows(block)
+        for first in range(0, block.rows, _ROWS_AT_ONCE):
+            given = list(islice(rows, _ROWS_AT_ONCE))
+            originals = [{key: row[key] for key in keys} for row in given]
+            results = self._results(run, function, given)
+            good = next((row for row in results if not isinstance(row, _Failure)), None)
+            for i, row in enumerate(results):
+                if isinstance(row, _Failure):
+                    if good is None:
+                        raise row.error
+                    failures[first + i] = row.error
+                    results[i] = {**good, **originals[i]} if keys else good
+            parts.append(from_rows(results, block.schema))
+        return self.steadied(concat(CPU, parts)).to(run.device), failures
+
+    def _results(self, run: Run, function: Callable[[Row], Any], rows: list[Row]) -> list[Any]:
+        if self.pool == "thread" or not self.workers:
+            return threads.parallel(function, rows, max(self.workers, 1))
+        executor = run.held(self, partial(_Processes, self.workers)).executor
+        size = -(-len(rows) // (self.workers * _TASKS_PER_WORKER))
+        try:
+            shares = (rows[start : start + size] for start in range(0, len(rows), size))
+            futures = [executor.submit(_each, function, share) for share in shares]
+            for future in futures:
+                while not wait([future], timeout=0.1).done:
+                    threads.checkpoint()
+                future.result()
+            return [row for future in futures for row in future.result()]
+        except BrokenExecutor as error:
+            raise Error(
+                f"a worker process of {self.call} died; it may have crashed or run out of memory. "
+                "Try workers=0 to see why"
+            ) from error
+
+
+class _Processes:
+    """loky starts clean interpreters, which is safe beside CUDA, and can send them lambdas."""
+
+    def __init__(self, workers: int) -> None:
+        import loky
+
+        self.executor = loky.ProcessPoolExecutor(workers)
+
+    def close(self) -> None:
+        self.executor.shutdown(kill_workers=True)
+
+
+class _Failure:
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def _attempt(function: Callable[[Row], Any], row: Row) -> Any:
+    try:
+        return function(row)
+    except Exception as error:
+        return _Failure(error)
+
+
+def _each(function: Callable[[Row], Any], rows: list[Row]) -> list[Any]:
+    return [function(row) for row in rows]

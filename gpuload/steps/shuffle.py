@@ -1,0 +1,104 @@
+"""``shuffle``: pieces in a random order, then the rows of each block."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from ..columns.block import Block
+from ..columns.spans import ranges
+from ..devices import CPU, Array, Device, Host
+from ..errors import whole
+from ..fingerprint import call
+from ..randomness import derive, permutation
+from .pieces import Piece, Span, edges_of
+from .run import Run
+from .settle import settled
+from .step import Relay, Step, Wanted
+
+_ENOUGH_TO_MIX = 4  # Row groups in a block.
+
+
+class Shuffle(Relay):
+    """Whichever spans are read together are mixed, so a rank mixes its own share.
+
+    Part of a piece is a random sample of its rows, so that shares change with the epoch even
+    where ranks divide a single row group.
+    """
+
+    def __init__(self, upstream: Step, seed: int) -> None:
+        self.seed = whole("seed", seed, least=None)
+        traits = {"stable": False, "shuffled": True, "loose": True}
+        super().__init__(settled(upstream), call("shuffle", seed=self.seed), **traits)
+
+    def beneath(self, make: Callable[[Step], Step]) -> Step:
+        return Shuffle(self.upstream.beneath(make), self.seed)
+
+    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+        pieces = self.upstream.pieces(run, epoch)
+        if not self.traits.endless:
+            pieces = self._permuted(list(pieces), derive("pieces", self.seed, epoch))
+        for number, piece in enumerate(pieces):
+            lap = piece.lap if self.traits.endless else 0
+            yield piece.wrapped(lap=lap, key=(self.seed, epoch, number))
+
+    def _permuted(self, pieces: list[Piece], key: int) -> Iterator[Piece]:
+        groups = [list(group) for _, group in groupby(pieces, lambda piece: piece.group)]
+        sizes = [sum(piece.nbytes for piece in group) for group in groups]
+        self._warn_if_coarse(len(pieces), sizes)
+        for number in permutation(CPU, len(groups), key).tolist():
+            group = groups[number]
+            fits = len(group) > 1 and sizes[number] <= self.traits.block_bytes
+            turn = derive(key, number) % len(group) if fits else 0
+            yield from group[turn:] + group[:turn]
+
+    def _warn_if_coarse(self, pieces: int, sizes: list[int]) -> None:
+        total, limit = sum(sizes), self.traits.block_bytes
+        if self.memo.own or not self.traits.row_groups or total <= limit:
+            return
+        typical = total / (pieces if max(sizes) <= limit else len(sizes))
+        if typical * _ENOUGH_TO_MIX > limit:
+            self.memo.own = "warned"
+            enough = min(total, int(typical * (_ENOUGH_TO_MIX + 1)))
+            warnings.warn(
+                f"this shuffle mixes poorly: a block holds about {limit / typical:.1f} row groups. "
+                f"Pass block_bytes={enough}, or write smaller row groups",
+                stacklevel=2,
+            )
+
+    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+        sources = [Span(span.piece.origin) for span in spans]
+        block = self.upstream.read(run, sources, wanted)
+        self.note_rows(span.piece for span in spans)
+        return block.take(self._order(run.device, spans))
+
+    def lengths(
+        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+    ) -> list[Host]:
+        sources = [Span(span.piece.origin) for span in spans]
+        sampled = any(span.stop is not None for span in spans)
+        lengths = self.upstream.lengths(run, sources, columns, ordered or sampled)
+        self.count(run, [span.piece for span in spans])
+        if not (ordered or sampled):
+            return lengths
+        rows = self._order(CPU, spans) if ordered else _sample(CPU, spans)
+        return [column.take(rows) for column in lengths]
+
+    def _order(self, device: Device, spans: Sequence[Span]) -> Array:
+        key = derive("rows", *spans[0].piece.key, spans[0].start)
+        order = permutation(device, sum(span.rows for span in spans), key)
+        if all(span.stop is None for span in spans):
+            return order
+        return _sample(device, spans).take(order)
+
+
+def _sample(device: Device, spans: Sequence[Span]) -> Array:
+    """The positions of the spans' rows, among the rows of their whole pieces."""
+    firsts, edges = edges_of([Span(span.piece) for span in spans]), edges_of(spans)
+    rows = ranges(device, firsts[:-1], firsts[:-1] + np.diff(edges))
+    for span, first, start, stop in zip(spans, firsts.tolist(), edges, edges[1:], strict=False):
+        if span.stop is not None:
+            order = permutation(device, Span(span.piece).rows, derive("sample", *span.piece.key))
+            rows[start:stop] = order[span.start : span.stop] + first
+    return rows

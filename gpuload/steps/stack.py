@@ -1,0 +1,88 @@
+"""``stack``: several columns become the last axis of one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..columns.block import Block
+from ..columns.column import Column, Lists, Values, validity
+from ..columns.gather import compact, trim
+from ..devices import Array, Device
+from ..errors import DataError
+from ..fingerprint import call
+from ..kernels.collate import interleave
+from ..schema import Field, Schema, is_object, names_of
+from .edit import Edit
+from .run import Run
+from .step import Step
+
+
+class Stack(Edit):
+    def __init__(self, upstream: Step, groups: Mapping[str, Sequence[str]]) -> None:
+        self.groups = {new: names_of(new, names) for new, names in groups.items()}
+        self.members = {name for names in self.groups.values() for name in names}
+        if not all(self.groups.values()):
+            raise ValueError("stack needs at least one column in each group")
+        super().__init__(upstream, call("stack", **self.groups))
+
+    def output(self, schema: Schema) -> Schema:
+        stacked = Schema({name: f for name, f in schema.items() if name not in self.members})
+        for new, names in self.groups.items():
+            first = schema.field(names[0])
+            for name in names:
+                if schema.field(name) != first or is_object(first.type):
+                    raise ValueError(
+                        f"stack needs numbers of one dtype and shape, but {names[0]!r} is {first} "
+                        f"and {name!r} is {schema[name]}; cast them first"
+                    )
+            stacked.add(new, Field(first.type, (*first.shape, len(names))), "stack")
+        return stacked
+
+    def needs(self, wanted: frozenset[str]) -> frozenset[str]:
+        return frozenset(name for new in wanted for name in self.groups.get(new, [new]))
+
+    def apply(self, run: Run, block: Block) -> Block:
+        stacked = {
+            new: _stack(run.device, new, list(block.select(names).columns().values()))
+            for new, names in self.groups.items()
+            if all(name in block.stored for name in names)
+        }
+        return block.without(self.members).merged(block.holding(stacked))
+
+    def lengths_source(self, name: str) -> str | None:
+        return None if name in self.groups else name
+
+
+def _stack(device: Device, name: str, columns: Sequence[Column]) -> Column:
+    first = columns[0]
+    lists = [column for column in columns if isinstance(column, Lists)]
+    if not lists:
+        data = _interleave(device, [c.data for c in columns if isinstance(c, Values)])
+        if all(column.valid is None for column in columns):
+            return Values(data, first.field.type)
+        return Values(
+            data, first.field.type, _interleave(device, [validity(device, c) for c in columns])
+        )
+    if len(lists) == len(columns) and all(_same_spans(lists[0], other) for other in lists):
+        lists = [c for column in lists if isinstance(c := trim(device, column), Lists)]
+        return replace(lists[0], items=_stack(device, name, [column.items for column in lists]))
+    if any(bool((other.lengths != lists[0].lengths).any()) for other in lists):
+        raise DataError(f"the lists stacked as {name!r} differ in length within a row")
+    return _stack(device, name, [compact(device, column) for column in columns])
+
+
+def _same_spans(a: Lists, b: Lists) -> bool:
+    if (a.step, len(a.items)) != (b.step, len(b.items)):
+        return False
+    pairs = (a.starts, b.starts), (a.lengths, b.lengths)
+    return all(x is y or bool((x == y).all()) for x, y in pairs)
+
+
+def _interleave(device: Device, arrays: list[Array]) -> Array:
+    first = arrays[0]
+    out = device.empty((*first.shape, len(arrays)), first.dtype)
+    sources = device.upload(np.array([device.address(array) for array in arrays], np.int64))
+    unit = first.dtype.itemsize
+    device.launch(interleave, first.size, device.address(out), sources, len(arrays), unit)
+    return out

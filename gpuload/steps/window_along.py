@@ -1,0 +1,47 @@
+"""``window(along=...)``: windows inside the lists of each row."""
+
+from dataclasses import replace
+
+from ..columns.block import Block
+from ..columns.column import Column
+from ..devices import Array
+from ..fingerprint import call
+from ..schema import Schema
+from .lockstep import in_lockstep, item_field
+from .regroup import Regroup
+from .run import Run
+from .slide import Slide
+from .step import Step
+
+
+class WindowAlong(Regroup):
+    def __init__(self, upstream: Step, slide: Slide, along: tuple[str, ...]) -> None:
+        self.slide, self.along = slide, along
+        super().__init__(upstream, call("window", slide.size, **slide.keywords, along=along))
+
+    def output(self, schema: Schema) -> Schema:
+        items = {name: item_field(schema, name, "window(along=...)") for name in self.along}
+        windowed = Schema()
+        for name, field in schema.items():
+            if name in items:
+                self.slide.add_fields(windowed, name, items[name])
+            else:
+                windowed.add(name, field, "window")
+        return windowed
+
+    def needs(self, wanted: frozenset[str]) -> frozenset[str]:
+        return wanted | set(self.along)
+
+    def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
+        device, xp = run.device, run.device.xp
+        lists = in_lockstep(block, self.along, "window(along=...)")
+        ends = lists[self.along[0]].lengths
+        origins = xp.zeros_like(ends)
+        windows = self.slide.cut(device, origins, ends, self.slide.counts(xp, origins, ends))
+        columns: dict[str, Column] = {}
+        for name, column in lists.items():
+            starts = column.starts.take(windows.owners) + windows.starts * column.step
+            columns |= replace(windows, starts=starts).over({name: column.items}, column.step)
+        repeated = block.take(windows.owners)
+        windowed = repeated.merged(repeated.holding(columns))
+        return windowed.select(self.output(block.schema)), windows.owners
