@@ -105,7 +105,10 @@ class Dataset:
     def map_rows(
         self, fn: Callable[[dict[str, Any]], Any], *, workers: int = 0, pool: str = "thread"
     ) -> "Dataset":
-        """Apply ``fn`` to each row as a dict, on the host, in a ``"thread"`` or ``"process"`` pool."""
+        """Apply ``fn`` to each row as a dict, on the host, keeping the order.
+
+        With ``workers``, it runs in a ``"thread"`` or a ``"process"`` pool of that size.
+        """
         return self._rowwise(MapRows, function("map_rows", fn), workers, pool)
 
     def shuffle(self, seed: int = 0) -> "Dataset":
@@ -166,7 +169,7 @@ class Dataset:
     def pack(
         self, columns: Columns, length: int, *, strategy: str = "best_fit", pad_value: Any = 0
     ) -> "Dataset":
-        """Lay sequences end to end in rows of ``length``, with ``position_ids`` and ``segment_ids``.
+        """Fill rows of ``length`` with sequences, and add ``position_ids`` and ``segment_ids``.
 
         ``"best_fit"`` cuts only sequences longer than ``length``, and ``"concat"`` cuts anywhere.
         ``pad_value`` may be a dict by column. Other columns become lists, an item a segment. The
@@ -232,7 +235,7 @@ class Dataset:
                 of buckets, which are then chosen to pad least. None sorts by length.
             pad_to_boundary: Pad to the bucket's bound, so that a compiler sees few shapes.
             batch_multiple: Round batch sizes down to a multiple, where the rows allow.
-            drop_remainder: Drop the rows of a block or bucket that arrive after its last full batch.
+            drop_remainder: Drop the rows that arrive after a block's or bucket's last full batch.
 
         >>> import gpuload as gl
         >>> rows = gl.from_rows([{"x": [0] * n} for n in (4, 1, 2, 1)])

@@ -63,9 +63,8 @@ def explain(step: Step, then: Sequence[str] = ()) -> str:
     for source in step.walk():
         if isinstance(source, Parquet):
             rows = sum(file.metadata.row_group(group).num_rows for file, group in source.groups)
-            lines.append(
-                f"parquet: {len(source.files):,} files, {len(source.groups):,} row groups, {rows:,} rows"
-            )
+            files, groups = len(source.files), len(source.groups)
+            lines.append(f"parquet: {files:,} files, {groups:,} row groups, {rows:,} rows")
             for name, best in readers(source).items():
                 if best == "cudf" and reader == "arrow":
                     best = "arrow" if device.name == "cpu" else "arrow (cuDF is not installed)"

@@ -119,7 +119,7 @@ class Loader:
         self._engine.load_state_dict(state)
 
     def stats(self) -> Stats:
-        """Rows, batches, the share of padding, and the seconds spent decoding, collating and waiting."""
+        """Rows, batches, the share of padding, and seconds of decoding, collating and waiting."""
         return self._engine.meter.stats()
 
     def close(self) -> None:

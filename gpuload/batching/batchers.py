@@ -79,10 +79,8 @@ class ByLength:
         multiple: Any, drop_remainder: bool, layouts: Mapping[str, Layout], schema: Schema | None,
     ) -> "ByLength":  # fmt: skip
         by, multiple = names_of("by", by), whole("batch_multiple", multiple)
-        batch_size, boundaries = (
-            _wholes("batch_size", batch_size, 1),
-            _wholes("boundaries", boundaries, 0),
-        )
+        batch_size = _wholes("batch_size", batch_size, 1)
+        boundaries = _wholes("boundaries", boundaries, 0)
         if not by:
             raise ValueError("bucket needs a column to take lengths from")
         if batch_size is None and max_tokens is None:
@@ -194,7 +192,8 @@ class ByLength:
             if rows[-1]:
                 raise DataError(
                     f"a row of {', '.join(map(repr, self.by))} has length {longest[-1]}, above the "
-                    f"last boundary {bounds[-1]}; add a boundary, or use Padded(width=..., truncate=True)"
+                    f"last boundary {bounds[-1]}; add a boundary, or use "
+                    "Padded(width=..., truncate=True)"
                 )
             longest[:-1] = np.where(rows[:-1], bounds, 0)
         sizes = self._capacities(longest, rows > 0).clip(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -52,14 +53,14 @@ class Collation:
         for part in parts:
             if (largest := part.nbytes.max()) > MAX_BATCH_BYTES:
                 raise DataError(
-                    f"one batch of {part.name!r} would take {largest / 2**30:.1f} GiB, and the limit "
-                    f"is {MAX_BATCH_BYTES >> 30} GiB; use a smaller batch, bucket(max_tokens=...), "
-                    "Padded(width=..., truncate=True) or Ragged()"
+                    f"one batch of {part.name!r} would take {largest / 2**30:.1f} GiB, and the "
+                    f"limit is {MAX_BATCH_BYTES >> 30} GiB; use a smaller batch, "
+                    "bucket(max_tokens=...), Padded(width=..., truncate=True) or Ragged()"
                 )
         nbytes = sum((part.nbytes + 128 for part in parts), np.zeros(len(rows)))
         slab_of = (np.cumsum(nbytes) - nbytes) // device.slab_bytes
         edges = [*np.flatnonzero(np.diff(slab_of, prepend=-1)).tolist(), len(rows)]
-        for first, stop in zip(edges, edges[1:], strict=False):
+        for first, stop in pairwise(edges):
             with device.working("collate"):
                 writer = SlabWriter(device, rows[first:stop], self.retype)
                 for part in parts:

@@ -39,12 +39,8 @@ class Plain(Collator):
     """Numbers and tensors, gathered straight through the block's index."""
 
     def __init__(self, name: str, values: Values, index: Array, edges: Host) -> None:
-        self.name, self.type, self.copy, self.edges = (
-            name,
-            values.type,
-            Copy(values.data, index),
-            edges,
-        )
+        self.name, self.type, self.edges = name, values.type, edges
+        self.copy = Copy(values.data, index)
         self.nbytes = np.diff(edges) * float(values.data[:1].nbytes)
 
     def write(self, out: SlabWriter, first: int, stop: int) -> None:
@@ -117,7 +113,7 @@ class Padding(Collator):
         return widths
 
     def _check_even(self, cells: Host) -> None:
-        uneven = self.filled != cells
+        uneven: Host = cells != self.filled
         for axis in self.varying[:-1]:
             uneven |= self.nest.total(axis) != np.prod(
                 [self.nest.rows, *self.widths[: axis + 1]], 0
@@ -159,11 +155,8 @@ class Padding(Collator):
                 key = axis_key(layout.mask, self.name, 0)
                 out.rows(key, pa.bool_(), mask, firsts, rows, widths, shapes)
             if axis + 1 < len(nest.lists):
-                inner, copier, parts = (
-                    nest.lists[axis + 1],
-                    Copier(device),
-                    (firsts, rows, widths, rows * widths),
-                )
+                inner, copier = nest.lists[axis + 1], Copier(device)
+                parts = firsts, rows, widths, rows * widths
                 starts, firsts = copier.parts(replace(copy, source=inner.starts), *parts)
                 lengths, _ = copier.parts(replace(copy, source=inner.lengths), *parts)
                 copier.launch()

@@ -38,7 +38,7 @@ def capacities(widths: Host, max_tokens: int | None, max_rows: Host | int | None
 
 
 def fixed_sizes(counts: Host, sizes: Host, drop_remainder: bool) -> tuple[Host, Host]:
-    """Cut buckets of ``counts`` rows into batches of ``sizes``. Returns each one's start and stop."""
+    """Cut buckets of ``counts`` rows into batches of ``sizes``. Returns starts and stops."""
     batches = counts // sizes if drop_remainder else -(-counts // sizes)
     ends, bucket = np.cumsum(counts), np.repeat(np.arange(len(counts)), batches)
     place = np.arange(len(bucket)) - (np.cumsum(batches) - batches)[bucket]

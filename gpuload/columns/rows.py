@@ -123,7 +123,7 @@ def from_values(name: str, values: Sequence[Any], hint: Field | None) -> dict[st
         fields = _transposed(values, f"{name}.").items()
         return {n: c for key, v in fields for n, c in from_values(key, v, None).items()}
     try:
-        if isinstance(sample, list | tuple) or getattr(sample, "ndim", 0):
+        if isinstance(sample, list | tuple) or getattr(sample, "ndim", False):
             return _from_sequences(name, values, hint)
         if hasattr(sample, "dtype") and not isinstance(sample, np.generic):  # A 0-d tensor.
             values = [None if value is None else np.asarray(value)[()] for value in values]
@@ -133,7 +133,7 @@ def from_values(name: str, values: Sequence[Any], hint: Field | None) -> dict[st
 
 
 def _from_scalars(values: Sequence[Any], hint: Field | None) -> Column:
-    if len(kinds := set(map(type, values))) == 1 and issubclass(*kinds, np.generic):
+    if len(set(map(type, values))) == 1 and isinstance(values[0], np.generic):
         return from_array(np.array(values))
     array = pa.array(values)
     same_kind = hint is not None and array.type.id in (hint.type.id, pa.null().id)

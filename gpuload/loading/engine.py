@@ -33,7 +33,7 @@ class Options:
 
 
 class Engine:
-    """With ``steps``, the course is one endless epoch 0, and the loader's epochs are slices of it."""
+    """With ``steps``, the course is one endless epoch, of which the loader's are slices."""
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options, self.meter = recipe, options, Meter()

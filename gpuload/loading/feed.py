@@ -1,7 +1,8 @@
-"""The running pipeline: one thread decodes blocks, one collates slabs, and the caller takes views."""
+"""The running pipeline: one thread decodes blocks, one collates slabs, the caller takes views."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -77,8 +78,8 @@ def _decoded(
     chunks = course.chunks(epoch, start)
     while True:
         with meter.timing("decode"), device.working("decode"):
-            found = [next(chunks, None)]
-        if found[0] is None:
+            found = list(islice(chunks, 1))  # In a list, so that no name keeps the block alive.
+        if not found:
             return
         yield found.pop()
 

@@ -14,8 +14,10 @@ from ..schema import BFLOAT16, numpy_dtype, storage
 
 FRAMEWORKS = "torch", "jax", "tensorflow", "cupy", "numpy"
 
-_TORCH_LACKS = {np.dtype("uint16"): pa.int32(), np.dtype("uint32"): pa.int64()}
-_JAX_LACKS = {
+_Replacements = dict[np.dtype[Any], pa.DataType]
+
+_TORCH_LACKS: _Replacements = {np.dtype("uint16"): pa.int32(), np.dtype("uint32"): pa.int64()}
+_JAX_LACKS: _Replacements = {
     np.dtype("int64"): pa.int32(),
     np.dtype("uint64"): pa.int32(),
     np.dtype("float64"): pa.float32(),
@@ -25,7 +27,7 @@ _JAX_LACKS = {
 @dataclass(frozen=True)
 class Handoff:
     convert: Callable[[Any], Any] | None  # Takes a DLPack object. None keeps the device's arrays.
-    replaced: dict[np.dtype[Any], pa.DataType]
+    replaced: _Replacements
     from_numpy: Callable[[Any], Any] | None = None  # A cheaper way in, for the CPU.
 
     def retype(self, type: pa.DataType) -> pa.DataType:

@@ -66,7 +66,7 @@ class Table:
 
 
 class Schedule:
-    """The steps of ``world`` ranks: first what an earlier world left over, then rounds of their own.
+    """The steps of ``world`` ranks: what an earlier world left over, then rounds of their own.
 
     A lone process, and any rank of an endless dataset, streams its rounds and counts nothing. The
     others are tables, which are made only for the ranks that are asked about.
@@ -165,7 +165,7 @@ class Schedule:
             del chunk
 
     def resized(self, steps: int, world: int) -> "Schedule":
-        """The rest of the pass for another number of ranks, once each old one has taken ``steps``."""
+        """The rest of the pass for a new world size, once each old rank has taken ``steps``."""
         if self._endless:
             return self._resized_endless(steps, world)
         tables = map(self.table, range(self.world))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import StateError
@@ -29,7 +29,7 @@ class Setting:
 class Progress:
     epoch: int = 0
     batches: int = 0  # Delivered in this epoch.
-    position: Position = Position()
+    position: Position = field(default_factory=Position)
 
 
 def save(progress: Progress, setting: Setting) -> dict[str, Any]:
@@ -101,11 +101,9 @@ def _check(state: Mapping[str, Any], setting: Setting) -> None:
         return
     if state["even"] != setting.even:
         raise StateError(f"this state was saved with even={state['even']}; pass the same")
-    if not setting.even and (state["rank"], state["world_size"]) != (
-        setting.rank,
-        setting.world_size,
-    ):
+    own = (state["rank"], state["world_size"]) == (setting.rank, setting.world_size)
+    if not (setting.even or own):
         raise StateError(
-            f"this state is that of rank {state['rank']} of {state['world_size']}. With even=False, "
-            "each rank must load its own state, at the same world size"
+            f"this state is that of rank {state['rank']} of {state['world_size']}. With "
+            "even=False, each rank must load its own state, at the same world size"
         )

@@ -6,17 +6,11 @@ from contextlib import contextmanager
 
 
 class Stats(dict[str, float]):
-    """Totals since the loader was made. Decoding and collating overlap; waiting is what you feel."""
+    """Totals since the loader was made. Only waiting holds up the training loop."""
 
     def _shown(self) -> dict[str, str]:
         def show(key: str, value: float) -> str:
-            return (
-                f"{value:.1%}"
-                if key == "padding"
-                else f"{value:.3f}"
-                if "seconds" in key
-                else f"{value:,}"
-            )
+            return format(value, ".1%" if key == "padding" else ".3f" if "seconds" in key else ",")
 
         return {key: show(key, value) for key, value in self.items()}
 

@@ -151,8 +151,9 @@ def _check_int96(file: File, name: str, column: Column) -> None:
         (milliseconds >= _MAX_MILLISECONDS) | (milliseconds < -_MAX_MILLISECONDS)
     ]
     if len(outside):
+        time = np.datetime64(int(outside[0]), "ms")
         raise DataError(
-            f"column {name!r} of {file.path} holds the INT96 time {np.datetime64(int(outside[0]), 'ms')}, "
+            f"column {name!r} of {file.path} holds the INT96 time {time}, "
             "outside the years 1677 to 2262 that nanoseconds cover; leave the column out, or "
             "write it as microseconds"
         )

@@ -95,7 +95,8 @@ def _refuse_tables(storage: Storage, folder: str) -> None:
 def _table_error(path: str, format: str) -> DataError:
     return DataError(
         f"{path} belongs to a {format} table, whose files still hold deleted and replaced rows. "
-        "Read it with that format's library, and pass the result to from_frame or write plain Parquet"
+        "Read it with that format's library, and pass the result to from_frame or "
+        "write plain Parquet"
     )
 
 

@@ -51,9 +51,9 @@ class Predicate(NamedTuple):
         if self.op in ("=", "=="):
             return [(least, "<=", self.value), (most, ">=", self.value)]
         # Membership casts its values to the column's type, which for floats would round them.
-        if self.op == "in" and self.value and None not in self.value:
-            if not pa.types.is_floating(least.type):
-                return [(least, "<=", max(self.value)), (most, ">=", min(self.value))]
+        exact = not pa.types.is_floating(least.type)
+        if self.op == "in" and exact and self.value and None not in self.value:
+            return [(least, "<=", max(self.value)), (most, ">=", min(self.value))]
         return []
 
 

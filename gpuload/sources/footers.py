@@ -98,9 +98,9 @@ class File:
 def blaming(path: str, *innocent: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (Error, MemoryError, *innocent):
-        raise
     except Exception as error:  # Every decoder and storage library has its own.
+        if isinstance(error, (Error, MemoryError, *innocent)):
+            raise
         if "crypt" in str(error).lower():
             raise _encrypted(path) from error
         raise DataError(

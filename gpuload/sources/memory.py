@@ -47,9 +47,8 @@ class Frame(_InMemory):
                     column = self.block.select([name]).compacted().to(CPU).stored[name]
                 lists, values = levels(column)
                 arrays = [*(level.lengths for level in lists), _defined(values)]
-                arrays += [
-                    p.valid for p in (*lists, values) if p.valid is not None and not p.valid.all()
-                ]
+                masks = [*(level.valid for level in lists), values.valid]
+                arrays += [mask for mask in masks if mask is not None and not mask.all()]
                 parts.append(
                     digest(name, column.field, *(array.ravel().view("u1").data for array in arrays))
                 )

@@ -124,7 +124,7 @@ class Folder:
 
 
 def _storable(column: Column) -> Column:
-    """Overlapping windows are stored as Arrow list views, and so take no more room than the rows."""
+    """Overlapping windows become Arrow list views, which take no more room than the rows."""
     if isinstance(column, Values):
         return column
     if column.is_bytes or column.step != 1 or column.lengths.sum() <= len(column.items):

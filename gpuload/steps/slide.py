@@ -40,7 +40,7 @@ class Slide:
         return (self.size + self.horizon - 1) * self.stride + 1
 
     def counts(self, xp: Any, origins: Array, ends: Array, stop: int | None = None) -> Array:
-        """How many windows each series has from its origin on, of those that start before ``stop``."""
+        """How many of each series' windows start between its origin and ``stop``."""
         last = ends - (self.reach - 1 if self.full else 0)
         last = last if stop is None else xp.minimum(last, stop)
         return xp.maximum((last - origins + (self.shift - 1)) // self.shift, 0)

@@ -200,12 +200,8 @@ class Derived(Step):
     def on(self, upstream: Step) -> Step:
         """The same step after another input with the same columns."""
         twin = copy.copy(self)
-        twin.upstream, twin.inputs, twin.traits, twin.memo = (
-            upstream,
-            (upstream,),
-            upstream.traits,
-            Memo(),
-        )
+        twin.upstream, twin.inputs = upstream, (upstream,)
+        twin.traits, twin.memo = upstream.traits, Memo()
         return self if upstream is self.upstream else twin
 
     def fetch(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
