@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from .loading.environment import device_and_reader
 from .sources.parquet import Parquet
@@ -43,18 +44,37 @@ def as_html(kind: str, step: Step, then: Sequence[str] = ()) -> str:
     return f"<div><strong>gpuload.{kind}</strong><pre>{calls}</pre>{columns}</div>"
 
 
-def readers(source: Parquet) -> dict[str, str]:
+class Choice(NamedTuple):
+    reader: str  # "cudf", "arrow", or "path" for a hive key.
+    reason: str | None = None
+
+
+def readers(source: Parquet) -> dict[str, Choice]:
     """Which reader decodes each column on a GPU that has cuDF."""
-    firsts = list({file: (file, group) for file, group in source.groups}.values())
-    stored = {name for layout in {file.layout for file, _ in firsts} for name in layout.leaves}
+    groups = list(dict(source.groups).items())  # One row group speaks for its file.
+    stored = {name for layout in {file.layout for file, _ in groups} for name in layout.leaves}
 
-    def reader(name: str) -> str:
-        if firsts and name not in stored:
-            return "folder names"
-        reason = why_not_cudf(name, firsts)
-        return "cudf" if reason is None else f"arrow ({reason})"
+    def choice(name: str) -> Choice:
+        if groups and name not in stored:
+            return Choice("path", "a hive key")
+        reason = why_not_cudf(name, groups)
+        return Choice("arrow" if reason else "cudf", reason)
 
-    return {name: reader(name) for name in source.schema}
+    return {name: choice(name) for name in source.schema}
+
+
+def _route(choice: Choice, on_gpu: bool, has_cudf: bool) -> str:
+    if choice.reader == "path":
+        return "from the folders' names"
+    if not on_gpu:
+        return "read by arrow"
+    if choice.reader == "cudf" and has_cudf:
+        return "read by cudf"
+    return f"read by arrow ({choice.reason or 'cuDF is not installed'}), then an upload"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def explain(step: Step, then: Sequence[str] = ()) -> str:
@@ -63,13 +83,9 @@ def explain(step: Step, then: Sequence[str] = ()) -> str:
     for source in step.walk():
         if isinstance(source, Parquet):
             rows = sum(file.metadata.row_group(group).num_rows for file, group in source.groups)
-            files, groups = len(source.files), len(source.groups)
-            lines.append(f"parquet: {files:,} files, {groups:,} row groups, {rows:,} rows")
-            for name, best in readers(source).items():
-                if best == "cudf" and reader == "arrow":
-                    best = "arrow" if device.name == "cpu" else "arrow (cuDF is not installed)"
-                upload = (
-                    ", then an upload" if best.startswith("arrow") and device.name != "cpu" else ""
-                )
-                lines.append(f"  {name}: {source.schema[name]}, read by {best}{upload}")
+            counts = {"file": len(source.files), "row group": len(source.groups), "row": rows}
+            lines.append(f"parquet: {', '.join(map(_count, counts.values(), counts))}")
+            for name, choice in readers(source).items():
+                route = _route(choice, device.name != "cpu", reader != "arrow")
+                lines.append(f"  {name}: {source.schema[name]}, {route}")
     return "\n".join(lines)

@@ -1,0 +1,81 @@
+"""What ``inspect`` has to say about the way a dataset was written."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..devices import Host
+from ..schema import is_float, is_object
+from ..sources.parquet import Parquet
+from ..steps.run import Run
+from ..steps.shuffle import Shuffle
+from .text import size
+
+_MANY = 100  # With fewer files or row groups, their overhead cannot add up to much.
+_SMALL_BYTES = 256 << 10
+_SLOW_CODECS = {"brotli", "gzip"}
+_BATCH = 32
+
+
+def _chunks(step: Parquet, name: str) -> Iterator[Any]:
+    for file, group in step.groups:
+        if (leaf := file.layout.leaves.get(name)) is not None:
+            yield file.metadata.row_group(group).column(leaf.number)
+
+
+def codecs(step: Parquet) -> set[str]:
+    return {chunk.compression.lower() for name in step.schema for chunk in _chunks(step, name)}
+
+
+def on_layout(run: Run, step: Parquet) -> Iterator[str]:
+    with warnings.catch_warnings(record=True) as caught:  # What a job's shuffle would say.
+        warnings.simplefilter("always")
+        list(Shuffle(step, 0).pieces(run, 0))
+    yield from (f"row groups are large, so {warning.message}" for warning in caught)
+
+    groups, files = len(step.groups), len(step.files)
+    typical = sum(piece.nbytes for piece in step.pieces(run, 0)) / max(groups, 1)
+    if groups >= _MANY and typical < _SMALL_BYTES:
+        where = ", in fewer files" if 2 * files > groups else ""
+        yield (
+            f"row groups are small ({size(typical)} on average), and each costs a read and a "
+            f"decode of its own. Write groups of 8 to 32 MiB{where}"
+        )
+    if slow := sorted(codecs(step) & _SLOW_CODECS):
+        yield f"{' and '.join(slow)} is slow to decode. Write with zstd, snappy or lz4"
+
+
+def on_columns(step: Parquet, lengths: Mapping[str, Host]) -> Iterator[str]:
+    if objects := [name for name, field in step.schema.items() if is_object(field.type)]:
+        yield (
+            f"{_listed(objects)} will be Python objects in a batch, which is slow. Leave out "
+            "with columns= what the model does not need"
+        )
+    if holed := [name for name in step.schema if _has_unwelcome_nulls(step, name)]:
+        yield f"the nulls of {_listed(holed)} have no place in a tensor. Use fill_null, or filters="
+    for name, column in lengths.items():
+        if (share := _padding(column)) > 0.25:
+            yield (
+                f"random batches of {_BATCH} rows of {name!r} would be {share:.0%} padding. "
+                "Use bucket or pack"
+            )
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more
+
+
+def _has_unwelcome_nulls(step: Parquet, name: str) -> bool:
+    field = step.schema[name]
+    # In a list column, the footer counts empty lists among the nulls.
+    if field.shape or is_float(field.type) or is_object(field.type):
+        return False
+    return any(chunk.is_stats_set and chunk.statistics.null_count for chunk in _chunks(step, name))
+
+
+def _padding(lengths: Host) -> float:
+    batches = np.random.default_rng(0).choice(lengths, (1024, _BATCH))
+    return 1 - batches.mean() / batches.max(axis=1).mean() if batches.any() else 0.0

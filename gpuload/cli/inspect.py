@@ -1,0 +1,115 @@
+"""``gpuload inspect``."""
+
+import argparse
+import json
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from .. import describe
+from ..devices import Host
+from ..inputs import read_parquet
+from ..sources.memory import BLOCK_BYTES
+from ..sources.parquet import Parquet
+from ..steps.pieces import Piece, Span
+from . import advice, source
+from .text import size, table
+
+SUMMARY = "Show a dataset's columns, layout and lengths, with advice where it will load badly."
+
+_PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    source.add_paths(parser)
+    parser.add_argument("--columns", nargs="+", metavar="COLUMN", help="look only at these")
+    parser.add_argument(
+        "--block-bytes",
+        type=int,
+        default=BLOCK_BYTES,
+        metavar="N",
+        help="the job's block_bytes, which is also how much is decoded to measure lengths",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(options: argparse.Namespace) -> int:
+    step = read_parquet(options.paths, options.columns, block_bytes=options.block_bytes)._step
+    assert isinstance(step, Parquet)
+    report = _report(step)
+    print(json.dumps(report, indent=2) if options.json else _text(report))
+    return 0
+
+
+def _report(step: Parquet) -> dict[str, Any]:
+    groups = [file.metadata.row_group(group) for file, group in step.groups]
+    names = source.list_columns(step.schema)
+    with source.running("cpu") as run:
+        pieces = list(step.pieces(run, 0))
+        sample = _sample(pieces, step.traits.block_bytes) if names else []
+        measured = step.lengths(run, sample, names, ordered=False)
+        lengths = dict(zip(names, measured, strict=True)) if sample else {}
+        advised = [*advice.on_layout(run, step), *advice.on_columns(step, lengths)]
+    readers = describe.readers(step)
+    return {
+        "files": len(step.files),
+        "row_groups": len(groups),
+        "rows": sum(group.num_rows for group in groups),
+        "stored_bytes": sum(file.stamp[0] for file in step.files),
+        "decoded_bytes": sum(piece.nbytes for piece in pieces),
+        "blocks": sum(1 for _ in step.blocks(pieces)),
+        "codecs": sorted(advice.codecs(step)),
+        "measured_rows": sum(span.rows for span in sample),
+        "columns": {
+            name: {
+                "dtype": field.dtype,
+                "shape": field.shape,
+                "reader": readers[name].reader,
+                "reason": readers[name].reason,
+                "lengths": _percentiles(lengths[name]) if name in lengths else None,
+            }
+            for name, field in step.schema.items()
+        },
+        "advice": advised,
+    }
+
+
+def _sample(pieces: list[Piece], nbytes: int) -> list[Span]:
+    """About ``nbytes`` of the pieces, spread evenly, since data is often in some order."""
+    count = min(len(pieces), len(pieces) * nbytes // max(sum(p.nbytes for p in pieces), 1) or 1)
+    return [Span(pieces[(2 * i + 1) * len(pieces) // (2 * count)]) for i in range(count)]
+
+
+def _percentiles(lengths: Host) -> dict[str, int]:
+    values = np.percentile(lengths, list(_PERCENTILES.values()), method="inverted_cdf")
+    return dict(zip(_PERCENTILES, map(int, values), strict=True))
+
+
+def _text(report: dict[str, Any]) -> str:
+    codecs = f" ({', '.join(report['codecs'])})" if report["codecs"] else ""
+    totals = [
+        *([key.replace("_", " "), f"{report[key]:,}"] for key in ("files", "row_groups", "rows")),
+        ["stored", size(report["stored_bytes"]) + codecs],
+        ["decoded", f"about {size(report['decoded_bytes'])}"],
+        ["blocks", f"{report['blocks']:,}"],
+    ]
+    columns = [["column", "type", "reader on a GPU"]]
+    lengths = [["lengths", *_PERCENTILES]]
+    for name, column in report["columns"].items():
+        shape = ", ".join("?" if axis is None else str(axis) for axis in column["shape"])
+        reason = f" ({column['reason']})" if column["reason"] else ""
+        columns.append(
+            [name, column["dtype"] + (shape and f"[{shape}]"), column["reader"] + reason]
+        )
+        if column["lengths"]:
+            lengths.append([name, *(f"{value:,}" for value in column["lengths"].values())])
+
+    parts = [table(totals, "<<"), table(columns, "<<<")]
+    if len(lengths) > 1:
+        parts.append(table(lengths, "<" + ">" * len(_PERCENTILES)))
+        if report["measured_rows"] < report["rows"]:
+            parts[-1] += f"\n(in a sample of {report['measured_rows']:,} rows)"
+    notes = (textwrap.fill(f"- {note}", 100, subsequent_indent="  ") for note in report["advice"])
+    parts.append("\n".join(["advice", *notes]) if report["advice"] else "The layout looks fine.")
+    return "\n\n".join(parts)

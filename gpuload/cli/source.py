@@ -1,0 +1,31 @@
+"""The dataset that ``inspect`` and ``index`` are pointed at."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import pyarrow as pa
+
+from .. import threads
+from ..loading.environment import device_and_reader
+from ..schema import Schema
+from ..steps.run import Run
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, folder, glob or URL")
+
+
+def list_columns(schema: Schema) -> list[str]:
+    return [name for name, field in schema.items() if field.shape[:1] == (None,)]
+
+
+@contextmanager
+def running(device: str) -> Iterator[Run]:
+    """Carry out steps in this thread, as a loader does when it counts."""
+    with (
+        closing(Run(*device_and_reader(device, "auto", None))) as run,
+        threads.allowed(pa.cpu_count()),
+        run.device.working("count"),
+    ):
+        yield run
