@@ -1,46 +1,53 @@
 """Showing a pipeline to a person."""
 
 import html
+import itertools
+import re
+import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .loading.environment import device_and_reader
+from .schema import Schema
 from .sources.parquet import Parquet
 from .sources.readers import why_not_cudf
 from .steps.step import Step
 
 _LONGEST_CALL = 88
+_MOST_COLUMNS = 20
+_UNKNOWN = "the columns are known once it is read"
 
 
-def chain(step: Step, then: Sequence[str] = ()) -> list[str]:
-    """The calls in the order in which they are carried out. The inputs of a mix are indented."""
-    if len(step.inputs) == 1 and not step.call.startswith("mix"):
-        lines = chain(step.inputs[0])
-    else:
-        lines = [f"  {'.'.join(chain(each))}," for each in step.inputs]
-    calls = (
-        c if len(c) <= _LONGEST_CALL else f"{c[: _LONGEST_CALL - 4]}...)"
-        for c in (step.call, *then)
-    )
-    return [*lines, *filter(None, calls)]
+def _shortened(call: str) -> str:
+    return call if len(call) <= _LONGEST_CALL else f"{call[: _LONGEST_CALL - 4]}...)"
+
+
+def _chain(step: Step, then: Sequence[str] = ()) -> list[str]:
+    """The calls in the order in which they are carried out. A mix has a line for each input."""
+    before, call = list(map(_chain, step.inputs)), _shortened(step.call)
+    if call.startswith("mix("):
+        inputs = textwrap.indent(",\n".join(map(".".join, before)), "  ")
+        before, call = [], call.replace("(", f"([\n{inputs}\n], ", 1)
+    return [*itertools.chain(*before), *filter(None, [call, *map(_shortened, then)])]
+
+
+def _first_columns(schema: Schema) -> tuple[Schema, str]:
+    hidden = len(schema) - _MOST_COLUMNS
+    first = Schema(itertools.islice(schema.items(), _MOST_COLUMNS))
+    return first, f"and {hidden:,} more" if hidden > 0 else ""
 
 
 def one_line(kind: str, step: Step, then: Sequence[str] = ()) -> str:
-    columns = (
-        "known once read"
-        if step.schema is None
-        else ", ".join(f"{n}: {f}" for n, f in step.schema.items())
-    )
-    return f"<{kind} {'.'.join(map(str.strip, chain(step, then)))} | {columns}>"
+    calls = re.sub(r"\n *", "", re.sub(r",\n *", ", ", ".".join(_chain(step, then))))
+    first, note = (Schema(), _UNKNOWN) if step.schema is None else _first_columns(step.schema)
+    columns = [*(f"{name}: {field}" for name, field in first.items()), *filter(None, [note])]
+    return f"<{kind} {calls} | {', '.join(columns)}>"
 
 
 def as_html(kind: str, step: Step, then: Sequence[str] = ()) -> str:
-    calls = html.escape("\n".join(chain(step, then)))
-    columns = (
-        "<p>The columns are known once it is read.</p>"
-        if step.schema is None
-        else step.schema._repr_html_()
-    )
+    calls = html.escape("\n".join(_chain(step, then)))
+    first, note = (Schema(), _UNKNOWN) if step.schema is None else _first_columns(step.schema)
+    columns = (first._repr_html_() if first else "") + (note and f"<p>{note}</p>")
     return f"<div><strong>gpuload.{kind}</strong><pre>{calls}</pre>{columns}</div>"
 
 
@@ -79,7 +86,8 @@ def _count(number: int, noun: str) -> str:
 
 def explain(step: Step, then: Sequence[str] = ()) -> str:
     device, reader = device_and_reader("auto", "auto", None)
-    lines = ["steps:", *(f"  {line}" for line in chain(step, then)), f"device: {device.name}"]
+    calls = textwrap.indent("\n".join(_chain(step, then)), "  ")
+    lines = ["steps:", calls, f"device: {device.name}"]
     for source in step.walk():
         if isinstance(source, Parquet):
             rows = sum(file.metadata.row_group(group).num_rows for file, group in source.groups)

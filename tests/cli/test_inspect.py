@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import write
 
+EMPTY_LISTS = pa.array([[], []], pa.list_(pa.int64()))
+
 
 @pytest.fixture
 def report(gpuload):
@@ -70,7 +72,7 @@ def test_a_file_without_rows(gpuload, report, tmp_path):
         ({"x": range(200)}, {"files": 100}, "fewer files"),
         ({"x": [1]}, {"compression": "gzip"}, "gzip"),
         ({"x": [1], "name": ["a"]}, {}, "'name' will be Python objects"),
-        ({"x": [1, None], "y": [1.0, None], "z": [[], []]}, {}, "the nulls of 'x' have"),
+        ({"x": [1, None], "y": [1.0, None], "z": EMPTY_LISTS}, {}, "the nulls of 'x' have"),
         ({"x": [[0] * 10] * 50 + [[0] * 100] * 50}, {}, "bucket or pack"),
     ],
 )
