@@ -2,8 +2,14 @@
 
 import pytest
 
-# These import pylibcudf and have no examples; the link would collect the kernels twice.
-collect_ignore = ["gpuload/columns/cudf.py", "gpuload/sources/cudf_reader.py", "gpuload/kernels"]
+# Modules that need pylibcudf, a link that would be collected twice, and scripts.
+collect_ignore = [
+    "gpuload/columns/cudf.py",
+    "gpuload/sources/cudf_reader.py",
+    "gpuload/kernels",
+    "gpuload/__main__.py",
+    "tests/loading/ddp_job.py",
+]
 
 
 @pytest.fixture(autouse=True)

@@ -251,7 +251,7 @@ class Dataset:
         collation = Collation(layouts, step.traits.positions)
         if step.schema is not None:
             batcher.check(step.schema)
-            collation.check(step.schema)
+            collation.keys(step.schema)
         return Batches(Recipe(step, batcher, collation))
 
     def _blocks(self, piecewise: bool = False) -> Iterator[Block]:

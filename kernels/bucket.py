@@ -34,23 +34,29 @@ def tally(lengths: Any, longest: int) -> Any:
 
 @numba.njit(nogil=True, cache=True)
 def cut_batches(counts: Any, capacities: Any, multiple: int) -> Any:
-    """Fill batches greedily with rows in ascending length, and return the batches' sizes.
+    """Fill batches greedily with runs of rows, in order, and return the batches' sizes.
 
-    ``counts[k]`` rows have the k-th length, and a batch that holds one of them may have
+    The k-th run has ``counts[k]`` rows, and a batch that holds one of them may have
     ``capacities[k]`` rows, at least 1. Each batch but the last is cut down to a ``multiple``.
     """
     sizes = np.empty(counts.sum(), np.int64)
-    batches = held = 0
+    batches = held = room = 0
     for k in range(len(counts)):
         waiting = counts[k]
+        room = min(room, capacities[k]) if held else capacities[k]
         while waiting:
-            taken = min(waiting, max(capacities[k] - held, 0))
+            taken = min(waiting, max(room - held, 0))
             held += taken
             waiting -= taken
             if waiting:
                 sizes[batches] = held if held < multiple else held - held % multiple
                 held -= sizes[batches]
                 batches += 1
+                # The rows that were cut off bring their runs' limits to the next batch.
+                room, run, carried = capacities[k], k, held - (counts[k] - waiting)
+                while carried > 0:
+                    run -= 1
+                    room, carried = min(room, capacities[run]), carried - counts[run]
     if held:
         sizes[batches] = held
         batches += 1

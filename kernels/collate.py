@@ -1,4 +1,4 @@
-"""The kernels that move values: a table of copy jobs, and the interleaving of columns.
+"""The kernels that move values, as a table of copy jobs says.
 
 A job fills one array of one batch, row by row. Row ``r`` takes ``lengths[r]`` items from the
 source, beginning at item ``starts[r]``, and is padded to ``width`` items, or to
@@ -9,10 +9,19 @@ every dtype and layout, and one launch serves every column and batch of a slab.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
+from .addresses import (
+    LINE,
+    fence,
+    load,
+    load_vector,
+    memcpy,
+    prefetch,
+    store,
+    store_vector,
+    stream_line,
+)
 from .kernel import Ints, Kernel
 
 TARGET = 0  # Address, a multiple of 16, with room for whole 16-byte vectors.
@@ -34,89 +43,21 @@ FIELDS = 14
 WARP = 32
 TILE_BYTES = 8 * WARP * 16  # A warp writes a tile: 8 rounds of adjacent 16-byte vectors.
 _LOOK_AHEAD = 8  # Rows.
-
-
-@intrinsic
-def _load(_: Any, address: Any, dtype: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        number = ir.IntType(dtype.instance_type.bitwidth)
-        value = builder.load(builder.inttoptr(arguments[0], number.as_pointer()))
-        return builder.zext(value, ir.IntType(64))
-
-    return types.int64(types.int64, dtype), emit
-
-
-@intrinsic
-def _store(_: Any, address: Any, dtype: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        number = ir.IntType(dtype.instance_type.bitwidth)
-        pointer = builder.inttoptr(arguments[0], number.as_pointer())
-        builder.store(builder.trunc(arguments[2], number), pointer)
-
-    return types.void(types.int64, dtype, types.int64), emit
-
-
-@intrinsic
-def _memcpy(_: Any, target: Any, source: Any, size: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = ir.IntType(8).as_pointer()
-        copy = builder.module.declare_intrinsic("llvm.memcpy", [pointer, pointer, ir.IntType(64)])
-        ends = [builder.inttoptr(address, pointer) for address in arguments[:2]]
-        builder.call(copy, [*ends, arguments[2], ir.IntType(1)(0)])
-
-    return types.void(types.int64, types.int64, types.int64), emit
-
-
-@intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(fetch, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
-
-    return types.void(types.int64), emit
-
-
-_VECTOR = ir.VectorType(ir.IntType(64), 2)
-_GLOBAL_MEMORY = 1
-
-
-@intrinsic
-def _load_vector(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.inttoptr(arguments[0], _VECTOR.as_pointer(_GLOBAL_MEMORY))
-        vector = builder.load(pointer, align=16)
-        halves = [builder.extract_element(vector, ir.IntType(32)(half)) for half in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(types.int64, 2)(types.int64), emit
-
-
-@intrinsic
-def _store_vector(_: Any, address: Any, low: Any, high: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = _VECTOR(None)
-        for half in (0, 1):
-            vector = builder.insert_element(vector, arguments[1 + half], ir.IntType(32)(half))
-        pointer = builder.inttoptr(arguments[0], _VECTOR.as_pointer(_GLOBAL_MEMORY))
-        builder.store(vector, pointer, align=16)
-
-    return types.void(types.int64, types.int64, types.int64), emit
+_LONG_ROW = 8 * LINE
 
 
 @register_jitable
 def _entry(array: int, index: int) -> int:
-    return _load(array + 8 * index, np.int64)
+    return load(array + 8 * index, np.int64)
 
 
 @register_jitable
 def _load_number(address: int, unit: int) -> int:
     if unit == 4:
-        return _load(address, np.int32)
+        return load(address, np.int32)
     if unit == 8:
-        return _load(address, np.int64)
-    return _load(address, np.int16) if unit == 2 else _load(address, np.int8)
+        return load(address, np.int64)
+    return load(address, np.int16) if unit == 2 else load(address, np.int8)
 
 
 @register_jitable
@@ -149,14 +90,14 @@ def _row(job: Any, row: int) -> tuple[int, int, int, int, int]:
 @register_jitable(forceinline=True)
 def _gather_numbers(job: Any, dtype: Any, size: int) -> None:
     for row in range(job[ROWS]):
-        value = _load(job[SOURCE] + size * _entry(job[STARTS], row), dtype)
-        _store(job[TARGET] + size * row, dtype, value)
+        value = load(job[SOURCE] + size * _entry(job[STARTS], row), dtype)
+        store(job[TARGET] + size * row, dtype, value)
 
 
 @register_jitable(forceinline=True)
 def _repeat(target: int, size: int, value: int, dtype: Any, unit: int) -> None:
     for i in range(size // unit):
-        _store(target + unit * i, dtype, value)
+        store(target + unit * i, dtype, value)
 
 
 @register_jitable
@@ -172,21 +113,41 @@ def _fill(target: int, size: int, value: int, unit: int) -> None:
 
 
 @register_jitable(forceinline=True)
+def _stream(target: int, source: int, size: int, ahead: int) -> None:
+    """Copy a long row past the cache, and fetch a later row's source at the same pace."""
+    at = -target % LINE
+    memcpy(target, source, at)
+    while at + LINE <= size:
+        prefetch(ahead + at)
+        stream_line(target + at, source + at)
+        at += LINE
+    memcpy(target + at, source + at, size - at)
+
+
+@register_jitable(forceinline=True)
+def _start_of(job: Any, row: int) -> int:
+    """Where a row's source begins, or the last row's if there is no such row."""
+    start = _entry(job[STARTS], min(row, job[ROWS] - 1)) if job[STARTS] else 0
+    return job[SOURCE] + start * job[ITEM]
+
+
+@register_jitable(forceinline=True)
 def _copy_rows(job: Any) -> None:
     target, item, stride = job[TARGET], job[ITEM], job[STRIDE]
     for row in range(job[ROWS]):
-        if job[STARTS] and row + _LOOK_AHEAD < job[ROWS]:
-            ahead = job[SOURCE] + item * _entry(job[STARTS], row + _LOOK_AHEAD)
-            for line in range(4):
-                _prefetch(ahead + 64 * line)
         source, begin, data, data_end, end = _row(job, row)
-        if stride == item:
-            _memcpy(target + data, source, data_end - data)
+        ahead = _start_of(job, row + _LOOK_AHEAD)
+        for at in range(0, min(data_end - data, _LONG_ROW), LINE):
+            prefetch(ahead + at)
+        if stride == item and data_end - data >= _LONG_ROW:
+            _stream(target + data, source, data_end - data, _start_of(job, row + 2))
+        elif stride == item:
+            memcpy(target + data, source, data_end - data)
         elif stride == 0 and item == 1:
-            _fill(target + data, data_end - data, _load(source, np.int8), 1)
+            _fill(target + data, data_end - data, load(source, np.int8), 1)
         else:
             for i in range((data_end - data) // max(item, 1)):
-                _memcpy(target + data + i * item, source + i * stride, item)
+                memcpy(target + data + i * item, source + i * stride, item)
         padding = (end - begin) - (data_end - data)
         if padding:
             _fill(target + (begin if job[LEFT] else data_end), padding, job[PAD], job[UNIT])
@@ -208,6 +169,7 @@ def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
             _gather_numbers(job, np.int8, 1)
         else:
             _copy_rows(job)
+    fence()
 
 
 @register_jitable
@@ -238,7 +200,7 @@ def _vector(job: Any, at: int, row: int, per_item: float) -> tuple[int, int]:
     item, unit, dense = job[ITEM], job[UNIT], job[STRIDE] == job[ITEM]
     source, _, data, data_end, end = _row(job, row)
     if dense and data <= at and at + 16 <= data_end and (source + at - data) & 15 == 0:
-        return _load_vector(source + at - data)
+        return load_vector(source + at - data)
     low = high = bit = 0
     while bit < 128 and at < job[BYTES]:
         while at >= end:
@@ -282,31 +244,5 @@ def copy_by_vector(first: int, stop: int, jobs: Ints, count: int) -> None:
             else:
                 row = _divide(at, row_bytes, per_row)
             low, high = _vector(job, at, row, per_item)
-            _store_vector(job[TARGET] + at, low, high)
+            store_vector(job[TARGET] + at, low, high)
             at += 16 * WARP
-
-
-@register_jitable(forceinline=True)
-def _interleave(
-    first: int, stop: int, target: int, sources: Any, count: int, dtype: Any, size: int
-) -> None:
-    while first < stop:
-        end = min(first + 256, stop)  # So that the target's lines stay in the nearest cache.
-        for column in range(count):
-            source = sources[column]
-            for i in range(first, end):
-                _store(target + size * (i * count + column), dtype, _load(source + size * i, dtype))
-        first = end
-
-
-@Kernel
-def interleave(first: int, stop: int, target: int, sources: Ints, count: int, unit: int) -> None:
-    """``target[i, column] = sources[column][i]``, for addresses of numbers of ``unit`` bytes."""
-    if unit == 4:
-        _interleave(first, stop, target, sources, count, np.int32, 4)
-    elif unit == 8:
-        _interleave(first, stop, target, sources, count, np.int64, 8)
-    elif unit == 2:
-        _interleave(first, stop, target, sources, count, np.int16, 2)
-    else:
-        _interleave(first, stop, target, sources, count, np.int8, 1)

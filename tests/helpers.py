@@ -50,3 +50,8 @@ def python(code, *arguments, timeout=120, **environment):
         timeout=timeout,
         env=os.environ | environment,
     )
+
+
+def run(loader):
+    """One epoch's batches, without asking for ``len`` as ``list`` would."""
+    return [plain(batch) for batch in loader]

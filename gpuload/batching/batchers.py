@@ -125,8 +125,8 @@ class ByLength:
     def check(self, schema: Schema) -> None:
         for name in self.by:
             field = schema.field(name)
-            measurable = pa.types.is_integer(field.type) or field.type in (pa.string(), pa.binary())
-            if not (field.shape or measurable):
+            sized = field.shape or field.type in (pa.string(), pa.binary(), pa.null())
+            if not (sized or pa.types.is_integer(field.type)):
                 raise ValueError(f"bucket needs lists or integer lengths, and {name!r} is {field}")
 
     @property

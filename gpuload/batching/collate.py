@@ -22,6 +22,7 @@ from .collators import Collator
 from .layouts import Dense, Layout, Padded, Ragged, Sparse
 from .shapes import Nest
 from .slab import Slab, SlabWriter
+from .table import Table
 
 MAX_BATCH_BYTES = 8 << 30
 
@@ -40,16 +41,18 @@ class Collation:
         field = schema.get(self.positions or "")
         return field is not None and len(field.shape) == 1 and field.shape != (None,)
 
-    def check(self, schema: Schema) -> None:
-        layouts.check(schema, self.layouts, self._packed(schema))
+    def keys(self, schema: Schema) -> list[str]:
+        return layouts.batch_keys(schema, self.layouts, self._packed(schema))
 
     def slabs(self, block: Block, cuts: Cuts) -> Generator[Slab, None, None]:
         """Lay out the batches in the order of ``cuts``, a bounded number of bytes at a time."""
         device, rows = block.device, cuts.stops - cuts.starts
+        keys = self.keys(block.schema)
         with device.working("shapes"):
             parts = self._collators(
                 block.slices(cuts.starts, cuts.stops), offsets_of(CPU, rows), cuts.widths
             )
+        del block
         for part in parts:
             if (largest := part.nbytes.max()) > MAX_BATCH_BYTES:
                 raise DataError(
@@ -62,7 +65,7 @@ class Collation:
         edges = [*np.flatnonzero(np.diff(slab_of, prepend=-1)).tolist(), len(rows)]
         for first, stop in pairwise(edges):
             with device.working("collate"):
-                writer = SlabWriter(device, rows[first:stop], self.retype)
+                writer = SlabWriter(device, keys, rows[first:stop], self.retype)
                 for part in parts:
                     part.write(writer, first, stop)
                 slab = writer.finish()
@@ -70,14 +73,14 @@ class Collation:
 
     def _collators(self, block: Block, edges: Host, bounds: Host) -> list[Collator]:
         device, schema = block.device, block.schema
-        self.check(schema)
         plain = {name: c for name, c in block.stored.items() if self._is_plain(name, c)}
         columns = block.without(plain).columns()
         in_order = (
             device.xp.arange(block.rows, dtype=np.int64) if len(block.index) < len(schema) else None
         )
-        parts: list[Collator] = []
-        for name, field in schema.items():
+        tables = Table.where_faster(block.select(plain), edges)
+        parts: list[Collator] = [*tables]
+        for name, field in block.without([n for t in tables for n in t.types]).schema.items():
             layout = self.layouts.get(name)
             if (tensor := layouts.as_tensor(field, layout)) is None:
                 parts.append(collators.Objects(name, block.holding({name: columns[name]}), edges))

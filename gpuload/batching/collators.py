@@ -144,8 +144,6 @@ class Padding(Collator):
                 out.rows(
                     self.name, nest.values.type, values, firsts, rows, widths, [*shapes, widths]
                 )
-            else:
-                out.slab.keys.setdefault(self.name, [])
             if axis in self.varying and layout.length:
                 key = axis_key(layout.length, self.name, axis)
                 out.numbers(key, pa.int32(), level.lengths, firsts, shapes)

@@ -1,5 +1,6 @@
 """The ways in which a list column can be laid out in a batch."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
@@ -120,8 +121,8 @@ def axis_key(template: str, name: str, axis: int) -> str:
     return template.replace("{name}", name) + (f"_{axis}" if axis else "")
 
 
-def check(schema: Schema, layouts: Mapping[str, Layout], packed: bool) -> None:
-    """Check the layouts against the columns, and that no two keys of a batch are the same."""
+def batch_keys(schema: Schema, layouts: Mapping[str, Layout], packed: bool) -> list[str]:
+    """Check the layouts against the columns, and list the keys of a batch in order."""
     for name, layout in layouts.items():
         field = schema.field(name)
         has_bytes = field.type in (pa.string(), pa.binary())
@@ -132,16 +133,15 @@ def check(schema: Schema, layouts: Mapping[str, Layout], packed: bool) -> None:
         if isinstance(layout, Padded):
             type = pa.uint8() if has_bytes else field.type
             stored(layout.value, type, f"for column {name!r}, the padding value")
-    made = [(key, name) for name, f in schema.items() for key in _keys(name, f, layouts.get(name))]
-    made += [(key, "pack") for key in (CU_SEQLENS, MAX_SEQLEN) if packed]
-    taken = set(schema)
-    for key, owner in made:
-        if key in taken:
+    keys = [key for n, field in schema.items() for key in (n, *_keys(n, field, layouts.get(n)))]
+    keys += [CU_SEQLENS, MAX_SEQLEN] if packed else []
+    for key, count in Counter(keys).items():
+        if count > 1:
             raise ValueError(
-                f"the batch would have two keys {key!r}, one of them made for {owner!r}; rename "
+                f"the batch would have two keys {key!r}, as a layout or pack makes one; rename "
                 "the column, or choose another key with Padded(length=...)"
             )
-        taken.add(key)
+    return keys
 
 
 def _keys(name: str, field: Field, layout: Layout | None) -> list[str]:

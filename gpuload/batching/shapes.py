@@ -34,7 +34,8 @@ class Nest:
 
     def truncate(self, axis: int, width: int) -> None:
         level = self.lists[axis]
-        self.lists[axis] = replace(level, lengths=self.device.xp.minimum(level.lengths, width))
+        lengths = self.device.xp.minimum(level.lengths, width)
+        self.lists[axis] = replace(level, lengths=lengths, size=None)
 
     def _per_batch(self, axis: int, values: Array, largest: bool) -> Host:
         device = self.device

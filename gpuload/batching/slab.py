@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Tensors:
     type: pa.DataType
     begins: list[int]
     ends: list[int]
-    shapes: list[list[int]]
+    axes: list[list[int]]  # For each axis, its size in each batch.
 
 
 @dataclass
@@ -29,17 +29,21 @@ class Slab:
     rows: Host  # For each batch.
     cells: Host  # Places in padded and packed axes.
     padding: Host  # How many of them hold padding.
-    keys: dict[str, Tensors | list[Any]] = field(default_factory=dict)
+    keys: dict[str, Tensors | list[Any]]
 
 
 class SlabWriter:
     """Collects the copies for one slab."""
 
     def __init__(
-        self, device: Device, rows: Host, retype: Callable[[pa.DataType], pa.DataType]
+        self,
+        device: Device,
+        keys: list[str],
+        rows: Host,
+        retype: Callable[[pa.DataType], pa.DataType],
     ) -> None:
         self.device, self.retype = device, retype
-        self.slab = Slab(rows, np.zeros_like(rows), np.zeros_like(rows))
+        self.slab = Slab(rows, np.zeros_like(rows), np.zeros_like(rows), {key: [] for key in keys})
         self._copier = Copier(device, device.lend)
 
     def rows(
@@ -47,12 +51,12 @@ class SlabWriter:
         shapes: list[Host],
     ) -> None:  # fmt: skip
         """Give each batch ``rows`` rows of ``copy``, in a shape that ends with the items' own."""
-        items = np.prod(shapes, axis=0)
+        items = math.prod(shapes[1:], start=shapes[0])
         flat, begins = self._copier.parts(copy, firsts, rows, widths, items)
         item = copy.source.shape[1:]
-        shape = np.column_stack([*shapes, *(np.full(len(firsts), size) for size in item)])
+        axes = [*(axis.tolist() for axis in shapes), *([size] * len(firsts) for size in item)]
         ends = begins + items * math.prod(item)
-        self.slab.keys[key] = Tensors(flat, type, begins.tolist(), ends.tolist(), shape.tolist())
+        self.slab.keys[key] = Tensors(flat, type, begins.tolist(), ends.tolist(), axes)
 
     def runs(
         self, key: str, type: pa.DataType, source: Array, firsts: Host, shapes: list[Host]

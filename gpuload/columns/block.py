@@ -61,13 +61,13 @@ class Block:
     def columns(self) -> dict[str, Column]:
         """The columns with their indices applied."""
         columns = dict(self.stored)
-        for index, names in self._by_index():
+        for index, names in self.by_index():
             if index is not None:
                 taken = gather.take(self.device, [columns[name] for name in names], index)
                 columns.update(zip(names, taken, strict=True))
         return columns
 
-    def _by_index(self) -> Iterable[tuple[Array | None, list[str]]]:
+    def by_index(self) -> Iterable[tuple[Array | None, list[str]]]:
         groups: dict[int, tuple[Array | None, list[str]]] = {}
         for name in self.stored:
             index = self.index.get(name)
@@ -100,7 +100,7 @@ class Block:
 
     def take(self, rows: Array) -> "Block":
         composed: dict[str, Array] = {}
-        for index, names in self._by_index():
+        for index, names in self.by_index():
             composed |= dict.fromkeys(names, rows if index is None else index.take(rows))
         return Block(self.device, self.stored, len(rows), composed)
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..devices import Array, Device
+from ..kernels.transpose import interleave
 from .column import Column, Lists, Values, folded, map_rows, once_each, row_arrays, validity
 from .copier import Copier, Copy
 from .spans import offsets_of
@@ -80,3 +81,13 @@ def _join(device: Device, columns: Sequence[Column]) -> Column:
         items=_join(device, [column.items for column in lists]),
         valid=valid,
     )
+
+
+def interleaved(device: Device, arrays: list[Array]) -> Array:
+    """Stack arrays along a new last axis."""
+    first = arrays[0]
+    out = device.empty((*first.shape, len(arrays)), first.dtype)
+    sources = device.upload(np.array([device.address(array) for array in arrays], np.int64))
+    unit = first.dtype.itemsize
+    device.launch(interleave, first.size, device.address(out), sources, len(arrays), unit)
+    return out

@@ -1,7 +1,8 @@
 """What the rest of gpuload may ask of a device."""
 
+import math
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ class Device(ABC):
     name: str
     xp: Any
     slab_bytes: int  # How much collated output one launch should fill.
+    gathers_by_row = False  # Whether many shuffled columns are worth transposing to a table first.
 
     @abstractmethod
     def working(self, label: str) -> AbstractContextManager[None]:
@@ -66,8 +68,18 @@ class Device(ABC):
         """Allocate memory that will be handed to the user."""
         return self.allocate(nbytes)
 
+    def aside(self) -> AbstractContextManager[Any]:
+        """Inside ``working``, step aside for a user's function, which expects the usual stream."""
+        return nullcontext()
+
+    def astype(self, array: Array, dtype: npt.DTypeLike) -> Array:
+        """Convert a contiguous array to NumPy's very bits, float32's subnormals included."""
+        return array.astype(dtype)
+
     def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
-        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        nbytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(
+            dtype
+        ).itemsize
         return self.allocate(nbytes).view(dtype).reshape(shape)
 
     def concatenate(self, arrays: list[Array]) -> Array:

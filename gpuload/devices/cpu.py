@@ -20,6 +20,7 @@ class Cpu(Device):
     name = "cpu"
     xp = np
     slab_bytes = 64 << 20
+    gathers_by_row = True
 
     def working(self, label: str) -> AbstractContextManager[None]:
         return nullcontext()
@@ -30,6 +31,17 @@ class Cpu(Device):
 
     def address(self, array: Array) -> int:
         return array.ctypes.data
+
+    def concatenate(self, arrays: list[Array]) -> Array:
+        """Neighbouring parts of one array are joined where they are."""
+        first, owner = arrays[0], arrays[0].base
+        if not isinstance(owner, np.ndarray) or any(array.base is not owner for array in arrays):
+            return super().concatenate(arrays)
+        ends = [self.address(array) + array.nbytes for array in arrays]
+        if ends[:-1] != list(map(self.address, arrays[1:])) or not owner.flags.c_contiguous:
+            return super().concatenate(arrays)
+        shape = sum(map(len, arrays)), *first.shape[1:]
+        return np.ndarray(shape, first.dtype, owner, self.address(first) - self.address(owner))
 
     def upload(self, array: Host) -> Array:
         return np.ascontiguousarray(array)

@@ -114,7 +114,7 @@ def _views(slab: Slab, handoff: Handoff, meter: Meter) -> Iterator[dict[str, Any
 
 def _arrays(tensors: Tensors, handoff: Handoff) -> Iterator[Any]:
     views = map(tensors.flat.__getitem__, map(slice, tensors.begins, tensors.ends))
-    if len(tensors.shapes[0]) > 1:
-        views = map(type(tensors.flat).reshape, views, tensors.shapes)
+    if len(tensors.axes) > 1:
+        views = map(type(tensors.flat).reshape, views, *tensors.axes)
     convert = handoff.converter(tensors.type)
     return views if convert is None else map(convert, views)

@@ -1,7 +1,7 @@
 """Decoding Parquet on the host, with Arrow."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import groupby
 from typing import Any
@@ -14,8 +14,10 @@ from ..columns.block import Block, chunk_leaves
 from ..columns.column import Column, levels
 from ..devices import CPU
 from ..errors import DataError
+from ..schema import Field
 from .footers import File
 from .row_groups import Rows
+from .shelf import Shelf
 from .storage import Range
 
 _STREAM_BUFFER = {False: 1 << 20, True: 4 << 20}  # Per column, on a disk and on remote storage.
@@ -33,16 +35,18 @@ class ArrowReader:
     def close(self) -> None:
         self._cursors.clear()
 
-    def read(self, parts: Sequence[Rows], names: Sequence[str]) -> list[list[Block]]:
+    def read(self, parts: Sequence[Rows], fields: Mapping[str, Field]) -> list[list[Block]]:
         """Decode each part to one or more blocks, a row group to a thread."""
-        tasks = [list(same) for _, same in groupby(parts, lambda rows: rows[:2])]
+        shelf, numbers = Shelf(parts, fields), range(len(parts))
+        tasks = [list(same) for _, same in groupby(numbers, lambda number: parts[number][:2])]
         remote = parts[0].file.storage.remote
         width = max(threads.width(), _GROUPS_FETCHED_AT_ONCE) if remote else threads.width()
         by_column = len(tasks) < width and not remote
-        done = threads.parallel(
-            lambda task: [self._read(rows, tuple(names), by_column) for rows in task], tasks, width
-        )
-        return [blocks for task in done for blocks in task]
+
+        def decode(task: list[int]) -> list[list[Block]]:
+            return [shelf.put(n, self._read(parts[n], tuple(fields), by_column)) for n in task]
+
+        return [blocks for task in threads.parallel(decode, tasks, width) for blocks in task]
 
     def _read(self, rows: Rows, names: tuple[str, ...], by_column: bool) -> list[Block]:
         file, group, start, stop, _ = rows

@@ -80,9 +80,10 @@ class Parquet(Step):
             decoded = cudf_reader.read(device, parts, on_gpu)
             block = block.merged(concat(device, [self._conformed(b, on_gpu) for b in decoded]))
         if on_host:
-            each = zip(parts, run.held(self, ArrowReader).read(parts, on_host), strict=True)
+            read = run.held(self, ArrowReader).read(parts, {n: fields[n] for n in on_host})
+            each = zip(parts, read, strict=True)
             completed = [self._completed(p, b, on_host) for p, blocks in each for b in blocks]
-            block = block.merged(concat(device, [b.to(device) for b in completed]))
+            block = block.merged(concat(CPU, completed).to(device))
         return block.select(fields)
 
     def _for_cudf(self, run: Run, parts: list[Rows], names: list[str], files: Any) -> list[str]:

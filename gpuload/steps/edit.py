@@ -16,7 +16,10 @@ class Edit(Derived):
         """Change a block that has rows. It may lack the columns that nobody wants."""
 
     def lengths_source(self, name: str) -> str | None:
-        """The input column with the same lengths, if there is one: its index then serves."""
+        """The input column with the same lengths, or for a scalar the same values, if any.
+
+        Its index then serves.
+        """
         return None
 
     def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
@@ -34,19 +37,19 @@ class Edit(Derived):
     def count(self, run: Run, pieces: Sequence[Piece]) -> None:
         self.upstream.count(run, pieces)
 
-    def _sources(self, columns: Sequence[str]) -> list[str] | None:
+    def sources(self, columns: Sequence[str]) -> list[str] | None:
         sources = [source for name in columns if (source := self.lengths_source(name))]
         return sources if len(sources) == len(columns) else None
 
     def lengths(
         self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
-        if (sources := self._sources(columns)) is None:
+        if (sources := self.sources(columns)) is None:
             return super().lengths(run, spans, columns, ordered)
         return self.upstream.lengths(run, spans, sources, ordered)
 
     def index(self, run: Run, columns: Sequence[str]) -> None:
-        if (sources := self._sources(columns)) is None:
+        if (sources := self.sources(columns)) is None:
             super().index(run, columns)
         else:
             self.upstream.index(run, sources)

@@ -22,7 +22,7 @@ class Filter(UserFunction, Regroup):
         super().__init__(upstream, call("filter", function))
 
     def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
-        result = self.function(frames.to_frame(block, run.uses_cudf))
+        result = frames.apply(self.function, block, run.uses_cudf)
         mask = None
         if hasattr(result, "__len__") and getattr(result, "ndim", 1) == 1:
             made = frames.from_frame({"mask": result}, f"the result of {self.call}")

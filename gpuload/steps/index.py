@@ -19,9 +19,10 @@ VERSION = 1
 
 
 def folder() -> Path:
-    import platformdirs
+    if not (root := os.environ.get("GPULOAD_CACHE_DIR")):
+        import platformdirs
 
-    root = os.environ.get("GPULOAD_CACHE_DIR") or platformdirs.user_cache_dir("gpuload")
+        root = platformdirs.user_cache_dir("gpuload")
     return Path(root) / f"index-v{VERSION}"
 
 

@@ -45,13 +45,12 @@ class Map(UserFunction, Edit):
         return None
 
     def apply(self, run: Run, block: Block) -> Block:
-        frame = frames.to_frame(block, run.uses_cudf)
-        result = self.function(frame)
+        result = frames.apply(self.function, block, run.uses_cudf)
         mapped = frames.from_frame(result, f"the result of {self.call}")
-        if mapped.rows != block.rows:
+        if mapped.rows != block.rows or _reordered(result):
             raise DataError(
-                f"{self.call} made {mapped.rows} rows of {block.rows}; it must keep every row, "
-                "in order. Use filter to drop rows"
+                f"{self.call} must return the {block.rows} rows that it gets, in order, and gave "
+                f"{mapped.rows} others. Use filter to drop rows, and sort to reorder them"
             )
         device, was, columns = run.device, block.schema, mapped.to(run.device).stored
         if mapped.device is not CPU:
@@ -62,3 +61,10 @@ class Map(UserFunction, Edit):
             n: frames.restored(device, c, was[n]) if n in was else c for n, c in columns.items()
         }
         return self.steadied(block.holding(columns))
+
+
+def _reordered(frame: Any) -> bool:
+    """A frame's index shows this, unless the function has replaced it."""
+    if not frames.library(frame) or list(frame.index.names) != [None]:
+        return False
+    return frame.index.dtype.kind == "i" and not frame.index.is_monotonic_increasing

@@ -109,7 +109,8 @@ class SeriesScan:
             return changed, changed
         time = block.stored[rule.time]
         assert isinstance(time, Values)
-        before, after = time.data[:-1], time.data[1:]
+        times = _comparable(device, time.data)
+        before, after = times[:-1], times[1:]
         if (time.data != time.data).any() or (time.valid is not None and not time.valid.all()):
             raise DataError(f"time column {rule.time!r} has nulls or NaN; filter those rows out")
         if (falls := (after < before) & ~changes).any():
@@ -140,10 +141,16 @@ class SeriesScan:
         self._seen |= fresh
 
 
+def _comparable(device: Device, data: Array) -> Array:
+    """A GPU compares float32's subnormals as zeros."""
+    return device.astype(data, np.float64) if data.dtype == np.float32 else data
+
+
 def _changes(device: Device, column: Column) -> Array:
     """Whether each row but the first differs from the one before. Nulls are equal, as are NaNs."""
     if isinstance(column, Values):
-        before, after = column.data[:-1], column.data[1:]
+        data = _comparable(device, column.data)
+        before, after = data[:-1], data[1:]
         changes = before != after
         if column.data.dtype.kind == "f":
             changes &= (before == before) | (after == after)

@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ..columns.block import Block
 from ..columns.column import Column, Lists, Values, validity
-from ..columns.gather import compact, trim
-from ..devices import Array, Device
+from ..columns.gather import compact, interleaved, trim
+from ..devices import Device
 from ..errors import DataError
 from ..fingerprint import call
-from ..kernels.collate import interleave
 from ..schema import Field, Schema, is_object, names_of
 from .edit import Edit
 from .run import Run
@@ -58,11 +55,11 @@ def _stack(device: Device, name: str, columns: Sequence[Column]) -> Column:
     first = columns[0]
     lists = [column for column in columns if isinstance(column, Lists)]
     if not lists:
-        data = _interleave(device, [c.data for c in columns if isinstance(c, Values)])
+        data = interleaved(device, [c.data for c in columns if isinstance(c, Values)])
         if all(column.valid is None for column in columns):
             return Values(data, first.field.type)
         return Values(
-            data, first.field.type, _interleave(device, [validity(device, c) for c in columns])
+            data, first.field.type, interleaved(device, [validity(device, c) for c in columns])
         )
     if len(lists) == len(columns) and all(_same_spans(lists[0], other) for other in lists):
         lists = [c for column in lists if isinstance(c := trim(device, column), Lists)]
@@ -77,12 +74,3 @@ def _same_spans(a: Lists, b: Lists) -> bool:
         return False
     pairs = (a.starts, b.starts), (a.lengths, b.lengths)
     return all(x is y or bool((x == y).all()) for x, y in pairs)
-
-
-def _interleave(device: Device, arrays: list[Array]) -> Array:
-    first = arrays[0]
-    out = device.empty((*first.shape, len(arrays)), first.dtype)
-    sources = device.upload(np.array([device.address(array) for array in arrays], np.int64))
-    unit = first.dtype.itemsize
-    device.launch(interleave, first.size, device.address(out), sources, len(arrays), unit)
-    return out

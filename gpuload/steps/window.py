@@ -15,6 +15,7 @@ from ..devices import Host
 from ..fingerprint import call
 from ..schema import Schema
 from . import index
+from .edit import Edit
 from .map_rows import MapRows
 from .pieces import Listing, Piece, Span, edges_of
 from .run import Run
@@ -104,12 +105,20 @@ class Window(Derived):
 
         if stop <= series.rows:
             return
-        key = self.upstream.index_key()
+        key, name = self._index_entry()
         if key is None or self.traits.endless or not self.traits.stable:
             scan(stop)
         else:
-            name = call("series", self.rule.by, self.rule.time, self.rule.max_gap)
             series.finish(index.fetch(key, [name], lambda: scan(np.inf))[0])
+
+    def _index_entry(self) -> tuple[str | None, str]:
+        """Series are filed under the first step that has their columns as they are here."""
+        step, rule = self.upstream, self.rule
+        names = [*rule.by, *filter(None, [rule.time])]
+        while isinstance(step, Edit) and (sources := step.sources(names)) is not None:
+            step, names = step.upstream, sources
+        gap = rule.gap(step.schema[names[-1]].type) if rule.time and step.schema else rule.max_gap
+        return step.index_key(), call("series", names, len(rule.by), gap)
 
     def _series_in(self, track: _Track, first: int, stop: int, limit: int) -> Host:
         """Origin, end and count for each series with windows that start from ``first`` to ``stop``.

@@ -1,0 +1,74 @@
+"""From columns to a table of rows, and from chosen rows of such a table back to columns."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from .addresses import LINE, fence, load, prefetch, store, stream_line, transpose_tile
+from .kernel import Ints, Kernel
+
+_ROWS_AT_ONCE = 64  # So that their lines stay in the nearest cache while the columns pass.
+_LOOK_AHEAD = 32  # Rows.
+
+
+@register_jitable(forceinline=True)
+def _interleave(
+    first: int, stop: int, target: int, sources: Any, count: int, dtype: Any, size: int
+) -> None:
+    pitch = size * count
+    while first < stop:
+        end, column = min(first + _ROWS_AT_ONCE, stop), 0
+        while size == 4 and end - first == _ROWS_AT_ONCE and column + 4 <= count:
+            a, b = sources[column], sources[column + 1]
+            c, d = sources[column + 2], sources[column + 3]
+            for i in range(first, end, 4):
+                to, at = target + pitch * i + 4 * column, 4 * i
+                rows = to, to + pitch, to + 2 * pitch, to + 3 * pitch
+                transpose_tile(rows, (a + at, b + at, c + at, d + at))
+            column += 4
+        while column < count:
+            source = sources[column]
+            for i in range(first, end):
+                store(target + pitch * i + size * column, dtype, load(source + size * i, dtype))
+            column += 1
+        first = end
+
+
+@Kernel
+def interleave(first: int, stop: int, target: int, sources: Ints, count: int, unit: int) -> None:
+    """``target[i, column] = sources[column][i]``, for addresses of numbers of ``unit`` bytes."""
+    if unit == 4:
+        _interleave(first, stop, target, sources, count, np.int32, 4)
+    elif unit == 8:
+        _interleave(first, stop, target, sources, count, np.int64, 8)
+    elif unit == 2:
+        _interleave(first, stop, target, sources, count, np.int16, 2)
+    else:
+        _interleave(first, stop, target, sources, count, np.int8, 1)
+
+
+@Kernel
+def split_rows(first: int, stop: int, targets: Ints, table: int, index: Ints, count: int) -> None:
+    """``targets[column][i] = table[index[i], column]`` on the CPU, for numbers of four bytes.
+
+    The range is whole lines of the targets, and ``count`` is a multiple of four.
+    """
+    pitch, room = 4 * count, 4 * _ROWS_AT_ONCE
+    staging = np.empty(count * room, np.uint8)
+    for start in range(first, stop, _ROWS_AT_ONCE):
+        staged, end = np.int64(staging.ctypes.data), min(start + _ROWS_AT_ONCE, stop)
+        for i in range(start, end, 4):
+            for ahead in range(i + _LOOK_AHEAD, min(i + _LOOK_AHEAD + 4, stop)):
+                prefetch(table + pitch * index[ahead])
+            a, b = table + pitch * index[i], table + pitch * index[i + 1]
+            c, d = table + pitch * index[i + 2], table + pitch * index[i + 3]
+            for at in range(0, pitch, 16):
+                to = staged + _ROWS_AT_ONCE * at + 4 * (i - start)
+                columns = to, to + room, to + 2 * room, to + 3 * room
+                transpose_tile(columns, (a + at, b + at, c + at, d + at))
+        for column in range(count):
+            for at in range(0, 4 * (end - start), LINE):
+                stream_line(targets[column] + 4 * start + at, staged + room * column + at)
+    fence()
+    staging[0] = 0  # Only its address was in use, which would not have kept it alive.

@@ -1,0 +1,152 @@
+import errno
+import itertools
+import json
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import gpuload as gl
+from tests.helpers import column, flat, python, write
+
+TEN = list(range(10))
+
+
+def numbers(n=10):
+    return gl.from_frame({"x": np.arange(n)}, block_bytes=16)
+
+
+def test_the_folder_holds_arrow_files_and_a_versioned_manifest(tmp_path):
+    list(numbers().cache(tmp_path))
+    assert json.loads((tmp_path / "gpuload-manifest.json").read_text())["version"] == 1
+    tables = [pa.ipc.open_file(path).read_all() for path in tmp_path.glob("*.arrow")]
+    assert sorted(pa.concat_tables(tables)["x"].to_pylist()) == TEN
+
+
+def test_a_new_pipeline_reads_the_cache_even_after_the_data_has_moved(tmp_path):
+    calls = []
+
+    def cached(data):
+        return gl.read_parquet(data).map(lambda f: calls.append(1) or f).cache(tmp_path / "cache")
+
+    assert column(cached(write(tmp_path / "a", {"x": TEN})), "x") == TEN
+    assert column(cached(shutil.move(tmp_path / "a", tmp_path / "b")), "x") == TEN
+    assert calls == [1]
+
+
+@pytest.mark.parametrize(
+    "other, cause, expected",
+    [
+        (numbers(3).map(lambda f: f + 0), "its data has", [0, 1, 2]),
+        (numbers().take(2).map(lambda f: f + 0), "its steps have", [0, 1]),
+        (numbers().map(lambda f: f + 10), "a function's code has", list(range(10, 20))),
+        (gl.from_rows(lambda: iter([])), "its data has", []),
+    ],
+)
+def test_a_stale_cache_is_refused_replayed_or_rebuilt(tmp_path, other, cause, expected):
+    list(numbers().map(lambda f: f + 0).cache(tmp_path))
+    old_files = set(tmp_path.glob("*.arrow"))
+    with pytest.raises(gl.StateError, match=f"{cause} changed.*on_stale"):
+        list(other.cache(tmp_path))
+    assert column(other.cache(tmp_path, on_stale="replay"), "x") == TEN
+    assert column(other.cache(tmp_path, on_stale="rebuild"), "x") == expected
+    assert column(other.cache(tmp_path), "x") == expected
+    assert not old_files & set(tmp_path.glob("*.arrow"))
+
+
+def test_a_second_writer_fails_at_its_first_read_and_the_first_goes_on(tmp_path):
+    first, second = iter(numbers().cache(tmp_path)), iter(numbers().cache(tmp_path))
+    next(first)
+    with pytest.raises(gl.CacheBusyError, match="another loader"):
+        next(second)
+    assert column(first, "x") == TEN[1:]
+
+
+def test_readers_of_a_finished_cache_interleave(tmp_path):
+    cached = numbers().cache(tmp_path)
+    list(cached)
+    assert [(a["x"], b["x"]) for a, b in zip(cached, cached, strict=True)] == [(i, i) for i in TEN]
+
+
+@pytest.mark.parametrize("reads", [0, 3, 10, 12, 15])
+def test_a_dropped_writer_blocks_nobody(tmp_path, reads):
+    list(itertools.islice(numbers().cache(tmp_path), reads))
+    assert column(numbers().cache(tmp_path), "x") == TEN
+
+
+def test_a_killed_writer_blocks_nobody_and_leaves_nothing_for_long(tmp_path):
+    code = """
+        import os, sys, numpy as np, gpuload as gl
+        for row in gl.from_frame({"x": np.arange(10)}, block_bytes=16).cache(sys.argv[1]):
+            if row["x"] == 5:
+                os.kill(os.getpid(), 9)
+    """
+    assert python(code, tmp_path).returncode == -signal.SIGKILL
+    orphans = set(tmp_path.glob("*.arrow"))
+    assert column(numbers().cache(tmp_path), "x") == TEN
+    assert orphans and not orphans & set(tmp_path.iterdir())
+
+
+def test_a_full_disk_damages_neither_the_finished_cache_nor_other_files(tmp_path, monkeypatch):
+    (tmp_path / "mine.arrow").write_text("precious")
+    list(numbers().cache(tmp_path))
+    before, writes = set(tmp_path.iterdir()), itertools.count()
+
+    def fsync(descriptor):
+        if next(writes) == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(gl.Error, match="No space left"):
+        list(numbers(20).cache(tmp_path, on_stale="rebuild"))
+    assert set(tmp_path.iterdir()) == before
+    assert column(numbers().cache(tmp_path), "x") == TEN
+
+
+def test_a_reader_outlives_a_rebuild(tmp_path):
+    list(numbers().cache(tmp_path))
+    reader = iter(numbers().cache(tmp_path))
+    next(reader)
+    list(numbers(3).cache(tmp_path, on_stale="rebuild"))
+    assert column(reader, "x") == TEN[1:]
+
+
+def test_a_damaged_cache_names_its_file_and_can_be_rebuilt(tmp_path):
+    list(numbers().cache(tmp_path))
+    victim = next(tmp_path.glob("*.arrow"))
+    os.truncate(victim, 20)
+    with pytest.raises(gl.DataError, match=victim.name):
+        list(numbers().cache(tmp_path))
+    assert column(numbers().cache(tmp_path, on_stale="rebuild"), "x") == TEN
+
+
+def test_the_ranks_of_a_job_wait_for_the_one_that_builds(tmp_path):
+    calls = []
+
+    def rank(number):
+        rows = numbers(40).map_rows(lambda row: calls.append(1) or row).cache(tmp_path)
+        return flat(column(gl.Loader(rows.shuffle().batch(4), rank=number, world_size=3), "x"))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(flat(pool.map(rank, range(3)))) == list(range(40))
+    assert len(calls) == 40
+
+
+def test_counting_the_steps_first_costs_no_second_pass(tmp_path):
+    calls = []
+    rows = gl.from_frame({"x": [[0] * (i % 5) for i in range(30)]}, block_bytes=200)
+    rows = rows.map_rows(lambda row: calls.append(1) or row).cache(tmp_path)
+    loader = gl.Loader(rows.shuffle().bucket("x", max_tokens=8))
+    assert len(loader) == len(list(iter(loader)))
+    assert len(calls) == 30
+
+
+def test_the_epoch_that_fills_the_cache_has_the_batches_of_one_that_reads_it(tmp_path):
+    def batches():
+        return column(numbers(40).cache(tmp_path).shuffle().batch(3), "x")
+
+    assert batches() == batches()
