@@ -1,0 +1,78 @@
+"""Ways to choose the keys of ``FixedBucketSampler``'s buckets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import whole
+
+
+class BucketScheme:
+    """Makes ``num_buckets`` keys for a range of lengths: ints, or tuples of them.
+
+    For a scheme of your own, override ``__call__``.
+    """
+
+    def __call__(
+        self, max_lengths: int | Sequence[int], min_lengths: int | Sequence[int], num_buckets: int
+    ) -> list[Any]:
+        count = whole("num_buckets", num_buckets)
+        ranges = zip(np.ravel(min_lengths).tolist(), np.ravel(max_lengths).tolist(), strict=True)
+        components = [self._keys(low, high, count) for low, high in ranges]
+        return list(zip(*components, strict=True)) if np.ndim(max_lengths) else components[0]
+
+    def _keys(self, low: int, high: int, count: int) -> list[int]:
+        raise NotImplementedError("a BucketScheme must override __call__")
+
+
+def _covering(bounds: list[float], high: int) -> list[int]:
+    return [*map(round, bounds[:-1]), max(round(bounds[-1]), high)]
+
+
+@dataclass(frozen=True)
+class ConstWidthBucket(BucketScheme):
+    """Equal widths, from the longest down; the lowest bucket takes what the rounding leaves.
+
+    >>> ConstWidthBucket()(100, 1, 4)
+    [100, 75, 50, 25]
+    """
+
+    def _keys(self, low: int, high: int, count: int) -> list[int]:
+        width = max(1, (high - low + 1) // count)
+        return [max(low, high - j * width) for j in range(count)]
+
+
+@dataclass(frozen=True)
+class LinearWidthBucket(BucketScheme):
+    """Each bucket is wider than the one before by the same amount.
+
+    >>> LinearWidthBucket()(105, 1, 4)
+    [12, 33, 64, 105]
+    """
+
+    def _keys(self, low: int, high: int, count: int) -> list[int]:
+        growth = 2 * (high - low - count) / (count * (count + 1))
+        return _covering([low + growth * (j * (j + 1) / 2) + j for j in range(1, count + 1)], high)
+
+
+@dataclass(frozen=True)
+class ExpWidthBucket(BucketScheme):
+    """Each bucket is ``bucket_len_step`` times as wide as the one before.
+
+    >>> ExpWidthBucket(2)(151, 1, 4)
+    [11, 31, 71, 151]
+    """
+
+    bucket_len_step: float = 1.1
+
+    def __post_init__(self) -> None:
+        if not 0 < self.bucket_len_step < math.inf:
+            raise ValueError(f"bucket_len_step must be above 0, not {self.bucket_len_step}")
+
+    def _keys(self, low: int, high: int, count: int) -> list[int]:
+        widest = count - 1 if self.bucket_len_step > 1 else 0  # Relative to it, none overflows.
+        ends = np.cumsum(float(self.bucket_len_step) ** (np.arange(count) - widest))
+        return _covering((low + (high - low) * ends / ends[-1]).tolist(), high)
