@@ -1,0 +1,93 @@
+"""The arguments that ``make_reader`` and ``make_batch_reader`` share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..dataset import Dataset
+from ..errors import one_of, whole
+from ..inputs import read_parquet
+from .transform import TransformSpec
+from .unischema import Unischema
+
+_ALTERNATIVES = {
+    "predicate": "pass filters=[(column, op, value)], or use gpuload's Dataset.filter",
+    "rowgroup_selector": "pass filters=[(column, op, value)], which skips row groups by statistics",
+    "shuffle_row_drop_partitions": "pass shuffle_rows, and a loader's shuffling_queue_capacity",
+    "cache_type": "use gpuload's Dataset.cache(path), or a 'filecache::' URL",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    schema_fields: Any
+    reader_pool_type: str
+    workers_count: int
+    seed: int | None = None
+    shuffle_rows: bool = False
+    shuffle_row_groups: bool = True
+    num_epochs: int | None = 1
+    cur_shard: int | None = None
+    shard_count: int | None = None
+    transform_spec: TransformSpec | None = None
+    filters: Any = None
+    storage_options: Any = None
+    filesystem: Any = None
+
+    # Refused, unless at their defaults.
+    predicate: Any = None
+    rowgroup_selector: Any = None
+    shuffle_row_drop_partitions: int = 1
+    cache_type: str | None = "null"
+
+    # These tune parts of petastorm that gpuload does not have, and change no result.
+    pyarrow_serialize: bool = False
+    results_queue_size: int = 50
+    shard_seed: int | None = None
+    cache_location: Any = None
+    cache_size_limit: Any = None
+    cache_row_size_estimate: Any = None
+    cache_extra_settings: Any = None
+    hdfs_driver: str = "libhdfs3"
+    zmq_copy_buffers: bool = True
+    convert_early_to_numpy: bool = False
+
+    def __post_init__(self) -> None:
+        for name, alternative in _ALTERNATIVES.items():
+            if (value := getattr(self, name)) not in (None, getattr(Options, name)):
+                raise ValueError(f"{name}={value!r} is not supported; {alternative}")
+        if (
+            one_of("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))
+            != "dummy"
+        ):
+            whole("workers_count", self.workers_count)
+        if hasattr(self.schema_fields, "delta_threshold"):
+            raise ValueError("an NGram is not supported; use gpuload's Dataset.window")
+        if self.num_epochs is not None:
+            whole("num_epochs", self.num_epochs)
+        if (self.cur_shard is None) != (self.shard_count is None):
+            raise ValueError("pass both cur_shard and shard_count, or neither")
+        if self.shard_count is not None:
+            shard, count = whole("cur_shard", self.cur_shard, least=0), self.shard_count
+            if shard >= whole("shard_count", count):
+                raise ValueError(f"cur_shard must be below shard_count={count}, not {shard}")
+
+    def selected(self, schema: Unischema) -> Unischema:
+        if not self.schema_fields:
+            return schema
+        view = schema.create_schema_view(self.schema_fields)
+        if not view.fields:
+            raise ValueError(
+                f"schema_fields={self.schema_fields!r} matches none of {list(schema.fields)}; "
+                "a regex must match a whole name"
+            )
+        return view
+
+    def dataset(self, urls: Any, columns: Any, block_bytes: int) -> Dataset:
+        return read_parquet(
+            urls,
+            columns,
+            filters=self.filters,
+            block_bytes=block_bytes,
+            filesystem=self.filesystem,
+            storage_options=self.storage_options,
+        )

@@ -1,0 +1,169 @@
+"""petastorm's PyTorch loaders. torch is imported when the first batch is made."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import islice
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from ..columns.rows import Row
+from ..errors import whole
+from ..randomness import derive
+from .reader import Reader
+from .shuffling_queue import Columns, rebatched
+
+_PROMOTIONS = {"bool": np.uint8, "int8": np.int16, "uint16": np.int32, "uint32": np.int64}
+
+
+def _promoted(value: Any) -> Any:
+    promotes = isinstance(value, np.ndarray | np.bool_) and value.dtype.name in _PROMOTIONS
+    return value.astype(_PROMOTIONS[value.dtype.name]) if promotes else value
+
+
+def _sanitize_pytorch_types(row_as_dict: Row) -> None:
+    """Widen a row's arrays in place, as petastorm does, and refuse what no tensor can hold."""
+    for name, value in row_as_dict.items():
+        refused = "OSUMm" if isinstance(value, np.ndarray) else "Mm"
+        if value is None or (
+            isinstance(value, np.ndarray | np.generic) and value.dtype.kind in refused
+        ):
+            raise TypeError(
+                f"torch cannot hold the {'None' if value is None else value.dtype} in field "
+                f"{name!r}; leave it out of schema_fields, or convert it in a TransformSpec"
+            )
+        row_as_dict[name] = _promoted(value)
+
+
+def decimal_friendly_collate(batch: Sequence[Any]) -> Any:
+    """torch's ``default_collate``, except that Decimals stay as they are, like strings."""
+    first = batch[0]
+    if isinstance(first, Decimal | str | bytes):
+        return batch
+    if isinstance(first, Mapping):
+        return {key: decimal_friendly_collate([row[key] for row in batch]) for key in first}
+    if isinstance(first, Sequence):
+        return list(map(decimal_friendly_collate, zip(*batch, strict=True)))
+    from torch.utils.data import default_collate
+
+    return default_collate(batch)
+
+
+class _Loader(ABC):
+    """Each loop after the first resets the reader. Leaving the ``with`` block stops it."""
+
+    def __init__(self, reader: Reader, batch_size: int, capacity: int) -> None:
+        self.reader, self.batch_size = reader, whole("batch_size", batch_size)
+        self.shuffling_queue_capacity = whole("shuffling_queue_capacity", capacity, least=0)
+        self._random = np.random.default_rng(derive("queue", reader.seed))
+        self._begun = self._running = False
+        self._failure: Exception | None = None
+
+    @abstractmethod
+    def _chunks(self) -> Iterator[Columns]: ...
+
+    @abstractmethod
+    def _finished(self, batch: Columns) -> Any: ...
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._failure is not None:
+            raise RuntimeError("this loader's last pass failed; make a new one") from self._failure
+        if self._running:
+            raise RuntimeError("this loader is in the middle of a pass; finish that first")
+        if self._begun:
+            self.reader.reset()
+        self._begun = self._running = True
+        size, capacity = self.batch_size, self.shuffling_queue_capacity
+        try:
+            for batch in rebatched(self._chunks(), size, capacity, self._random):
+                yield self._finished(batch)
+        except Exception as error:
+            self._failure = error
+            raise
+        finally:
+            self._running = False
+
+    def _runs(self) -> Iterator[list[Row]]:
+        """The rows of a row reader, a batch's worth at a time."""
+        while rows := [row._asdict() for row in islice(self.reader, self.batch_size)]:
+            yield rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.reader.stop()
+
+
+class DataLoader(_Loader):
+    """Yields what ``collate_fn`` makes of ``batch_size`` rows' dicts, the last batch being short.
+
+    With ``shuffling_queue_capacity``, about that many rows are mixed, by the reader's seed.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        batch_size: int = 1,
+        collate_fn: Callable[[list[Row]], Any] = decimal_friendly_collate,
+        shuffling_queue_capacity: int = 0,
+    ) -> None:
+        super().__init__(reader, batch_size, shuffling_queue_capacity)
+        self.collate_fn = collate_fn
+
+    def _chunks(self) -> Iterator[Columns]:
+        runs = map(_transposed, self.reader) if self.reader.batched_output else self._runs()
+        return ({"rows": np.fromiter(rows, object)} for rows in runs)
+
+    def _finished(self, batch: Columns) -> Any:
+        for row in batch["rows"]:
+            _sanitize_pytorch_types(row)
+        return self.collate_fn(batch["rows"].tolist())
+
+
+class BatchedDataLoader(_Loader):
+    """Yields dicts of tensors, working on whole columns: much faster, but only for numbers.
+
+    ``transform_fn`` converts each column of a batch, in place of ``torch.as_tensor``.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        batch_size: int = 1,
+        transform_fn: Callable[[Any], Any] | None = None,
+        shuffling_queue_capacity: int = 0,
+    ) -> None:
+        super().__init__(reader, batch_size, shuffling_queue_capacity)
+        self.transform_fn = transform_fn
+
+    def _chunks(self) -> Iterator[Columns]:
+        batched = self.reader.batched_output
+        for columns in (
+            (g._asdict() for g in self.reader) if batched else map(_stacked, self._runs())
+        ):
+            _sanitize_pytorch_types(columns)
+            yield columns
+
+    def _finished(self, batch: Columns) -> Any:
+        import torch
+
+        convert = self.transform_fn or torch.as_tensor
+        return {name: convert(column) for name, column in batch.items()}
+
+
+def InMemBatchedDataLoader(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise ValueError(
+        "InMemBatchedDataLoader is not supported; use "
+        "gpuload.read_parquet(url).cache().shuffle(seed).batch(size), which also fits on the GPU"
+    )
+
+
+def _transposed(group: Any) -> Iterator[Row]:
+    names = list(group._asdict())
+    return (dict(zip(names, row, strict=True)) for row in zip(*map(_promoted, group), strict=True))
+
+
+def _stacked(rows: list[Row]) -> Columns:
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}

@@ -1,0 +1,163 @@
+"""``make_reader`` and ``make_batch_reader``."""
+
+import os
+import weakref
+from collections import namedtuple
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from typing import Any, Self
+
+import pyarrow as pa
+
+from ..columns.rows import Row
+from ..loading.prefetch import Prefetcher
+from . import decoding
+from .options import Options
+from .row_groups import RowGroups
+from .stored_schema import stored_schema
+from .transform import TransformSpec, transform_schema
+from .unischema import Unischema, name_pattern
+
+_ENCODED_BLOCK_BYTES = 64 << 20  # Decoded images and arrays can be many times as large.
+_PLAIN_BLOCK_BYTES = 1 << 30
+_BLOCKS_AHEAD = 2
+
+
+def make_reader(
+    dataset_url: str | os.PathLike[str],
+    schema_fields: Any = None,
+    reader_pool_type: str = "thread",
+    workers_count: int = 10,
+    pyarrow_serialize: bool = False,
+    **keywords: Any,
+) -> "Reader":
+    """Read a dataset that petastorm wrote, as a named tuple of decoded values for each row.
+
+    Args:
+        schema_fields: Field objects, and regexes for whole names. None selects every field.
+        reader_pool_type: Where rows are decoded and transformed: in ``workers_count`` of
+            ``"thread"`` or ``"process"``, or in the calling thread (``"dummy"``).
+        keywords: petastorm's ``seed``, ``shuffle_rows``, ``shuffle_row_groups``, ``num_epochs``,
+            ``cur_shard``, ``shard_count``, ``transform_spec``, ``filters``, ``storage_options``
+            and ``filesystem``. Its other options either change nothing or name their alternative.
+    """
+    options = Options(schema_fields, reader_pool_type, workers_count, **keywords)
+    url, spec = os.fspath(dataset_url), options.transform_spec or TransformSpec()
+    stored = options.selected(stored_schema(url, options.filesystem, options.storage_options))
+    schema = transform_schema(stored, spec)
+    rows = options.dataset(url, stored.fields, _ENCODED_BLOCK_BYTES).map_rows(
+        partial(decoding.packed_row, stored, spec, schema),
+        workers=0 if reader_pool_type == "dummy" else workers_count,
+        pool="process" if reader_pool_type == "process" else "thread",
+    )
+    return Reader(schema, RowGroups(rows, decoding.unpacked_rows, options), False, options)
+
+
+def make_batch_reader(
+    dataset_url_or_urls: Any,
+    schema_fields: Any = None,
+    reader_pool_type: str = "thread",
+    workers_count: int = 10,
+    **keywords: Any,
+) -> "Reader":
+    """Read any Parquet, as a named tuple of column arrays for each row group.
+
+    The arguments are those of ``make_reader``. No codec is applied, and lists are stacked.
+
+    >>> import pyarrow as pa, pyarrow.parquet as pq, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     pq.write_table(pa.table({"x": [1, 2, 3]}), f"{folder}/a.parquet", row_group_size=2)
+    ...     with make_batch_reader(f"file://{folder}", shuffle_row_groups=False) as reader:
+    ...         [group.x.tolist() for group in reader]
+    [[1, 2], [3]]
+    """
+    options = Options(schema_fields, reader_pool_type, workers_count, **keywords)
+    spec = options.transform_spec or TransformSpec()
+    wanted = name_pattern(schema_fields) if schema_fields else None
+    dataset = options.dataset(dataset_url_or_urls, wanted, _PLAIN_BLOCK_BYTES)
+    stored = decoding.without_nested(options.selected(decoding.inferred_schema(dataset.schema)))
+    schema = transform_schema(stored, spec)
+    unpack = partial(decoding.columns, spec, schema)
+    return Reader(schema, RowGroups(dataset.select(*stored.fields), unpack, options), True, options)
+
+
+class Reader:
+    """An iterator over ``num_epochs`` epochs. Leaving its ``with`` block stops it."""
+
+    ngram = None
+
+    def __init__(
+        self, schema: Unischema, groups: RowGroups, batched_output: bool, options: Options
+    ) -> None:
+        self.schema, self.batched_output = schema, batched_output
+        self.num_epochs, self.seed, self.stopped = options.num_epochs, groups.seed, False
+        self._groups, self._tuple = groups, _tuple_type(list(schema.fields))
+        self._ahead = 0 if options.reader_pool_type == "dummy" else _BLOCKS_AHEAD
+        self._lap, self._resources = -1, ExitStack()
+        weakref.finalize(self, self._resources.close)
+        self.reset()
+
+    def reset(self) -> None:
+        """Begin again, with a new order."""
+        self._resources.close()
+        self._lap, self._delivered, self._failed = self._lap + 1, 0, False
+        self._rows: Iterator[Row] | None = None
+        self.last_row_consumed = False
+
+    def _started(self) -> Iterator[Row]:
+        groups = self._groups.read(self._lap)
+        if not self._ahead:
+            self._resources.callback(groups.close)
+            return chain.from_iterable(groups)
+        prefetcher = Prefetcher(groups, self._ahead, pa.cpu_count(), "petastorm")
+        self._resources.callback(prefetcher.join)
+        self._resources.callback(prefetcher.stop)
+        return chain.from_iterable(prefetcher)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self.stopped:
+            raise RuntimeError("this reader has been stopped; make a new one")
+        if self._failed:
+            raise RuntimeError("this reader has failed; call reset to begin again")
+        self._rows = self._rows or self._started()
+        try:
+            row = next(self._rows)
+        except BaseException as error:
+            self.last_row_consumed = isinstance(error, StopIteration)
+            self._failed = not self.last_row_consumed
+            self._resources.close()
+            raise
+        self._delivered += 1
+        return self._tuple._make(row.values())
+
+    next = __next__
+
+    @property
+    def diagnostics(self) -> dict[str, int]:
+        return {"row_groups": len(self._groups), "items_consumed": self._delivered}
+
+    def stop(self) -> None:
+        """End the workers, and wait for them."""
+        self.stopped, self._rows = True, None
+        self._resources.close()
+
+    def join(self) -> None:
+        """``stop`` leaves nothing to wait for."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+
+def _tuple_type(names: list[str]) -> Any:
+    """A named tuple whose ``_asdict`` also keeps the names that cannot be attributes."""
+    base = namedtuple("base", names, rename=True)  # type: ignore[misc]
+    methods = {"__slots__": (), "_asdict": lambda row: dict(zip(names, row, strict=True))}
+    return type("Row", (base,), methods)

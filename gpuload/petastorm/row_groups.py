@@ -1,0 +1,57 @@
+"""Reading a ``Dataset`` a row group at a time, which is how petastorm shards and shuffles."""
+
+import random
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import chain, count, groupby
+
+from ..columns.block import Block
+from ..columns.rows import Row
+from ..dataset import Dataset
+from ..devices import CPU
+from ..errors import whole
+from ..randomness import derive, permutation
+from ..steps.pieces import Span
+from ..steps.run import Run
+from .errors import NoDataAvailableError
+from .options import Options
+
+
+class RowGroups:
+    """Row group i belongs to shard i mod ``shard_count``, so shards need not share a seed."""
+
+    def __init__(
+        self, dataset: Dataset, unpack: Callable[[Block], list[Row]], options: Options
+    ) -> None:
+        self._step, self._unpack, self._options = dataset._step, unpack, options
+        seed = options.seed
+        self.seed = random.getrandbits(60) if seed is None else whole("seed", seed, least=None)
+        pieces = self._step.pieces(Run(CPU, "arrow"), 0)
+        groups = [list(parts) for _, parts in groupby(pieces, lambda piece: piece.group)]
+        if (options.shard_count or 0) > len(groups):
+            raise NoDataAvailableError(
+                f"shard_count={options.shard_count} exceeds the {len(groups)} row groups; write "
+                "smaller ones, or use gpuload.Loader, whose ranks can share a row group"
+            )
+        self._groups = groups[options.cur_shard :: options.shard_count]
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def read(self, lap: int) -> Generator[list[Row], None, None]:
+        """Every epoch's row groups, or the parts of large ones. Each ``lap`` has its own order."""
+        options = self._options
+        with closing(Run(CPU, "arrow")) as run:
+            for epoch in count() if options.num_epochs is None else range(options.num_epochs):
+                key, groups, empty = derive(self.seed, lap, epoch), self._groups, True
+                if options.shuffle_row_groups:
+                    groups = [groups[i] for i in permutation(CPU, len(groups), key)]
+                for number, piece in enumerate(chain.from_iterable(groups)):
+                    block = self._step.read(run, [Span(piece)], None)
+                    if options.shuffle_rows:
+                        block = block.take(permutation(CPU, block.rows, derive(key, number)))
+                    if block.rows and (items := self._unpack(block)):
+                        empty = False
+                        yield items
+                if empty:  # Endless epochs would never yield.
+                    return

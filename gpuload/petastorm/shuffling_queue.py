@@ -1,0 +1,40 @@
+"""Cutting a stream of columns into batches, through a queue that mixes their rows."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..devices import Host
+
+Columns = dict[str, Host]
+
+
+def rebatched(
+    chunks: Iterable[Columns], size: int, capacity: int, random: np.random.Generator
+) -> Iterator[Columns]:
+    """Whenever a batch more than ``capacity`` is waiting, mix it all and serve down to half."""
+    waiting: list[Columns] = []
+    rows = 0
+
+    def joined() -> Columns:
+        columns = {name: np.concatenate([each[name] for each in waiting]) for name in waiting[0]}
+        return _part(columns, random.permutation(rows)) if capacity else columns
+
+    for chunk in chunks:
+        waiting.append(chunk)
+        rows += len(next(iter(chunk.values())))
+        if rows >= capacity + size:
+            columns, served = joined(), (rows - capacity // 2) // size * size
+            rows -= served
+            waiting = [_part(columns, slice(served, None))] if rows else []
+            yield from _cut(columns, served, size)
+    if rows:
+        yield from _cut(joined(), rows, size)
+
+
+def _cut(columns: Columns, rows: int, size: int) -> Iterator[Columns]:
+    return (_part(columns, slice(start, start + size)) for start in range(0, rows, size))
+
+
+def _part(columns: Columns, rows: slice | Host) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}

@@ -1,0 +1,60 @@
+"""``TransformSpec``."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from .unischema import Unischema, UnischemaField
+
+
+class TransformSpec:
+    """A function for the reader to apply, and what it does to the fields.
+
+    Args:
+        func: Takes and returns a row's dict (``make_reader``), or a row group's pandas frame
+            (``make_batch_reader``).
+        edit_fields: The fields that it adds or changes, as ``(name, dtype, shape, nullable)``.
+        removed_fields: Names to drop afterwards.
+        selected_fields: The only names to keep afterwards, in their order.
+    """
+
+    def __init__(
+        self,
+        func: Callable[[Any], Any] | None = None,
+        edit_fields: Iterable[tuple[Any, ...]] | None = None,
+        removed_fields: Iterable[str] | None = None,
+        selected_fields: Iterable[str] | None = None,
+    ) -> None:
+        if removed_fields is not None and selected_fields is not None:
+            raise ValueError("pass removed_fields or selected_fields, not both")
+        self.func, self.edit_fields = func, list(edit_fields or ())
+        self.removed_fields = list(removed_fields or ())
+        self.selected_fields = None if selected_fields is None else list(selected_fields)
+
+
+def transform_schema(schema: Unischema, transform_spec: TransformSpec) -> Unischema:
+    """The fields that a transform leaves."""
+    spec = transform_spec
+    edited = {e[0]: UnischemaField(e[0], e[1], e[2], None, e[-1]) for e in spec.edit_fields}
+    gone = {*spec.removed_fields, *edited}
+    fields = {name: field for name, field in schema.fields.items() if name not in gone} | edited
+    named = [*spec.removed_fields, *(spec.selected_fields or ())]
+    if unknown := [name for name in named if name not in schema.fields and name not in edited]:
+        warnings.warn(f"the TransformSpec names unknown fields: {unknown}", stacklevel=2)
+    kept = fields if spec.selected_fields is None else spec.selected_fields
+    return Unischema(schema._name, (fields[name] for name in kept if name in fields))
+
+
+def transformed(values: Any, spec: TransformSpec, schema: Unischema) -> dict[str, Any]:
+    """Apply ``spec`` to a row or a frame, and return the fields of its resulting ``schema``."""
+    if spec.func is not None:
+        values = spec.func(values)
+    if not (isinstance(values, Mapping) or hasattr(values, "columns")):
+        raise TypeError(f"a TransformSpec's func must return its row or frame, not {values!r}")
+    names = set(values)
+    if missing := schema.fields.keys() - names:
+        raise ValueError(f"the transform gave no {sorted(missing)}; list them in removed_fields")
+    added = names.difference(schema.fields, spec.removed_fields)
+    if added and spec.selected_fields is None:
+        raise ValueError(f"the transform added {sorted(added)}; declare them in edit_fields")
+    return {name: values[name] for name in schema.fields}
