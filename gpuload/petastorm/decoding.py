@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -12,19 +13,27 @@ from ..columns.block import Block
 from ..columns.rows import Row, to_rows
 from ..errors import DataError
 from ..schema import Schema, is_number, numpy_dtype
+from ..steps.map_rows import MapRows
+from ..steps.run import Run
 from .codecs import ScalarCodec
 from .transform import TransformSpec, transformed
 from .unischema import Unischema, UnischemaField
+
+_ENCODED_BYTES_AT_ONCE = 4 << 20  # Decoded images and arrays can be many times as large.
+
+
+def rows(decoder: MapRows, run: Run, block: Block) -> Iterator[list[Row]]:
+    """A row group's rows, some at a time, through a step that applies ``packed_row``."""
+    size = max(block.rows * _ENCODED_BYTES_AT_ONCE // max(block.nbytes, 1), 2 * decoder.workers, 1)
+    for start in range(0, block.rows, size):
+        packed = decoder.apply(run, block.slice(start, min(start + size, block.rows)))
+        yield [pickle.loads(row["pickle"]) for row in to_rows(packed)]
 
 
 def packed_row(stored: Unischema, spec: TransformSpec, result: Unischema, row: Row) -> Row:
     """Decode and transform a row. It travels as one pickle, since it may hold any objects."""
     decoded = {name: _decoded(field, row[name]) for name, field in stored.fields.items()}
-    return {"row": pickle.dumps(transformed(decoded, spec, result), pickle.HIGHEST_PROTOCOL)}
-
-
-def unpacked_rows(block: Block) -> list[Row]:
-    return [pickle.loads(packed["row"]) for packed in to_rows(block)]
+    return {"pickle": pickle.dumps(transformed(decoded, spec, result), pickle.HIGHEST_PROTOCOL)}
 
 
 def _decoded(field: UnischemaField, value: Any) -> Any:
@@ -68,13 +77,12 @@ def without_nested(schema: Unischema) -> Unischema:
     return Unischema(schema._name, (f for f in schema.fields.values() if f.name not in nested))
 
 
-def columns(spec: TransformSpec, result: Unischema, block: Block) -> list[Row]:
+def columns(spec: TransformSpec, result: Unischema, run: Run, block: Block) -> Iterator[list[Row]]:
     """A row group as arrays, unless the transform leaves no rows of it."""
     frame = block.to_arrow().to_pandas(date_as_object=False, use_threads=False)
     series = transformed(frame, spec, result)
-    if not all(map(len, series.values())):
-        return []
-    return [{name: _array(result.fields[name], values) for name, values in series.items()}]
+    if all(map(len, series.values())):
+        yield [{name: _array(result.fields[name], values) for name, values in series.items()}]
 
 
 def _array(field: UnischemaField, series: Any) -> Any:
@@ -88,19 +96,21 @@ def _array(field: UnischemaField, series: Any) -> Any:
         return values.astype(np.str_)
     if not (field.shape or kinds & {np.ndarray, list}):
         return values
-    arrays = list(map(_unnested, values))
-    if type(None) in kinds or len({array.shape for array in arrays}) > 1:
+    try:
+        stacked = _stacked(values)
+    except ValueError as error:
         raise DataError(
             f"the lists of {field.name!r} are null or differ in length, so they cannot be stacked; "
             "pad them in a TransformSpec, or use gpuload.read_parquet, which pads each batch"
-        )
-    stacked = np.stack(arrays)
+        ) from error
     folds = len(field.shape) > 1 and None not in field.shape and stacked.ndim == 2
     return stacked.reshape(len(stacked), *field.shape) if folds else stacked
 
 
-def _unnested(value: Any) -> Any:
-    """pandas holds a tensor as an array of arrays."""
-    array = np.asarray(value)
-    nested = array.dtype == object and array.size and isinstance(array.flat[0], np.ndarray)
-    return np.stack(list(map(_unnested, array))) if nested else array
+def _stacked(values: Any) -> Any:
+    """One array of an array of arrays, to any depth: pandas holds lists and tensors so."""
+    if values.flat[0] is None:
+        raise ValueError("a list is null")
+    items = np.array(values.ravel().tolist())
+    array = items.reshape(values.shape + items.shape[1:])
+    return _stacked(array) if array.size and isinstance(array.flat[0], np.ndarray) else array

@@ -9,11 +9,12 @@ from ..inputs import read_parquet
 from .transform import TransformSpec
 from .unischema import Unischema
 
+_LARGEST_WHOLE_GROUP = 1 << 30  # Bytes. A larger row group is read in parts.
 _ALTERNATIVES = {
     "predicate": "pass filters=[(column, op, value)], or use gpuload's Dataset.filter",
     "rowgroup_selector": "pass filters=[(column, op, value)], which skips row groups by statistics",
     "shuffle_row_drop_partitions": "pass shuffle_rows, and a loader's shuffling_queue_capacity",
-    "cache_type": "use gpuload's Dataset.cache(path), or a 'filecache::' URL",
+    "cache_type": "copy the files to a local disk, or use gpuload's Dataset.cache(path)",
 }
 
 
@@ -82,12 +83,12 @@ class Options:
             )
         return view
 
-    def dataset(self, urls: Any, columns: Any, block_bytes: int) -> Dataset:
+    def dataset(self, urls: Any, columns: Any) -> Dataset:
         return read_parquet(
             urls,
             columns,
             filters=self.filters,
-            block_bytes=block_bytes,
+            block_bytes=_LARGEST_WHOLE_GROUP,
             filesystem=self.filesystem,
             storage_options=self.storage_options,
         )

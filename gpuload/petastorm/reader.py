@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..columns.rows import Row
 from ..loading.prefetch import Prefetcher
+from ..steps.map_rows import MapRows
 from . import decoding
 from .options import Options
 from .row_groups import RowGroups
@@ -20,9 +21,7 @@ from .stored_schema import stored_schema
 from .transform import TransformSpec, transform_schema
 from .unischema import Unischema, name_pattern
 
-_ENCODED_BLOCK_BYTES = 64 << 20  # Decoded images and arrays can be many times as large.
-_PLAIN_BLOCK_BYTES = 1 << 30
-_BLOCKS_AHEAD = 2
+_PARTS_AHEAD = 2
 
 
 def make_reader(
@@ -47,12 +46,16 @@ def make_reader(
     url, spec = os.fspath(dataset_url), options.transform_spec or TransformSpec()
     stored = options.selected(stored_schema(url, options.filesystem, options.storage_options))
     schema = transform_schema(stored, spec)
-    rows = options.dataset(url, stored.fields, _ENCODED_BLOCK_BYTES).map_rows(
+    dataset = options.dataset(url, stored.fields)
+    decoder = MapRows(
+        dataset._step,
         partial(decoding.packed_row, stored, spec, schema),
         workers=0 if reader_pool_type == "dummy" else workers_count,
         pool="process" if reader_pool_type == "process" else "thread",
     )
-    return Reader(schema, RowGroups(rows, decoding.unpacked_rows, options), False, options)
+    return Reader(
+        schema, RowGroups(dataset, partial(decoding.rows, decoder), options), False, options
+    )
 
 
 def make_batch_reader(
@@ -76,7 +79,7 @@ def make_batch_reader(
     options = Options(schema_fields, reader_pool_type, workers_count, **keywords)
     spec = options.transform_spec or TransformSpec()
     wanted = name_pattern(schema_fields) if schema_fields else None
-    dataset = options.dataset(dataset_url_or_urls, wanted, _PLAIN_BLOCK_BYTES)
+    dataset = options.dataset(dataset_url_or_urls, wanted)
     stored = decoding.without_nested(options.selected(decoding.inferred_schema(dataset.schema)))
     schema = transform_schema(stored, spec)
     unpack = partial(decoding.columns, spec, schema)
@@ -94,7 +97,7 @@ class Reader:
         self.schema, self.batched_output = schema, batched_output
         self.num_epochs, self.seed, self.stopped = options.num_epochs, groups.seed, False
         self._groups, self._tuple = groups, _tuple_type(list(schema.fields))
-        self._ahead = 0 if options.reader_pool_type == "dummy" else _BLOCKS_AHEAD
+        self._ahead = 0 if options.reader_pool_type == "dummy" else _PARTS_AHEAD
         self._lap, self._resources = -1, ExitStack()
         weakref.finalize(self, self._resources.close)
         self.reset()

@@ -1,7 +1,7 @@
 """Reading a ``Dataset`` a row group at a time, which is how petastorm shards and shuffles."""
 
 import random
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from itertools import chain, count, groupby
 
@@ -16,13 +16,13 @@ from ..steps.run import Run
 from .errors import NoDataAvailableError
 from .options import Options
 
+Unpack = Callable[[Run, Block], Iterable[list[Row]]]  # A row group to the reader's items, in parts.
+
 
 class RowGroups:
     """Row group i belongs to shard i mod ``shard_count``, so shards need not share a seed."""
 
-    def __init__(
-        self, dataset: Dataset, unpack: Callable[[Block], list[Row]], options: Options
-    ) -> None:
+    def __init__(self, dataset: Dataset, unpack: Unpack, options: Options) -> None:
         self._step, self._unpack, self._options = dataset._step, unpack, options
         seed = options.seed
         self.seed = random.getrandbits(60) if seed is None else whole("seed", seed, least=None)
@@ -39,7 +39,7 @@ class RowGroups:
         return len(self._groups)
 
     def read(self, lap: int) -> Generator[list[Row], None, None]:
-        """Every epoch's row groups, or the parts of large ones. Each ``lap`` has its own order."""
+        """The items of every epoch, in parts. Each ``lap`` has its own order."""
         options = self._options
         with closing(Run(CPU, "arrow")) as run:
             for epoch in count() if options.num_epochs is None else range(options.num_epochs):
@@ -50,7 +50,7 @@ class RowGroups:
                     block = self._step.read(run, [Span(piece)], None)
                     if options.shuffle_rows:
                         block = block.take(permutation(CPU, block.rows, derive(key, number)))
-                    if block.rows and (items := self._unpack(block)):
+                    for items in self._unpack(run, block) if block.rows else ():
                         empty = False
                         yield items
                 if empty:  # Endless epochs would never yield.

@@ -8,15 +8,15 @@ import numpy as np
 import psutil
 import pytest
 
-from gpuload.petastorm import NoDataAvailableError, TransformSpec, make_reader, reader
+from gpuload.petastorm import NoDataAvailableError, TransformSpec, decoding, make_reader, options
 from gpuload.petastorm.unischema import UnischemaField
 from tests.helpers import flat, python
 
 ALL = list(range(100))
 
 
-def ids(url, **options):
-    with make_reader(url, ["id"], **options) as rows:
+def ids(url, **keywords):
+    with make_reader(url, ["id"], **keywords) as rows:
         return [int(row.id) for row in rows]
 
 
@@ -86,9 +86,19 @@ def test_a_shard_keeps_its_row_groups_whatever_the_seed(store, count):
 
 
 def test_a_row_group_that_is_read_in_parts_stays_whole(store, monkeypatch):
-    monkeypatch.setattr(reader, "_ENCODED_BLOCK_BYTES", 24)
+    monkeypatch.setattr(options, "_LARGEST_WHOLE_GROUP", 24)
     groups = np.reshape(ids(store.url, cur_shard=1, shard_count=4), (3, 10))
     assert sorted(groups.tolist()) == [ALL[10:20], ALL[50:60], ALL[90:]]
+
+
+def test_a_row_group_is_decoded_some_rows_at_a_time(store, monkeypatch):
+    monkeypatch.setattr(decoding, "_ENCODED_BYTES_AT_ONCE", 24)
+    seen = []
+    spec = TransformSpec(lambda row: seen.append(row["id"]) or row)
+    rows = make_reader(store.url, ["id"], "dummy", shuffle_rows=True, transform_spec=spec)
+    first = next(rows).id
+    assert len(seen) < 10
+    assert sorted([first, *(row.id for row in rows)]) == sorted(seen) == ALL
 
 
 def test_more_shards_than_row_groups(store):
@@ -164,7 +174,7 @@ def test_reading_needs_no_torch_and_an_open_reader_lets_python_exit(store):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("keywords", "message"),
     [
         ({"predicate": object()}, "not supported; pass filters="),
         ({"rowgroup_selector": object()}, "not supported; pass filters="),
@@ -181,9 +191,9 @@ def test_reading_needs_no_torch_and_an_open_reader_lets_python_exit(store):
         ({"cur_shard": 2, "shard_count": 2}, "below shard_count=2"),
     ],
 )
-def test_a_refused_option_names_the_way_out(store, options, message):
+def test_a_refused_option_names_the_way_out(store, keywords, message):
     with pytest.raises(ValueError, match=message):
-        make_reader(store.url, **options)
+        make_reader(store.url, **keywords)
 
 
 def test_tuning_options_change_nothing(store):
