@@ -18,6 +18,13 @@ FlagsOut = Annotated[Any, np.bool_, "out"]
 
 Body = Callable[..., None]
 
+_ENTRY = """
+def {name}(items, arguments):
+    item = cuda.grid(1)
+    if item < items:
+        body(item, item + 1, *arguments)
+"""
+
 
 class Kernel:
     """Wraps ``body(first, stop, *arguments)``, which computes the items ``first`` to ``stop``.
@@ -48,22 +55,23 @@ class Kernel:
         signature = types.void(types.int64, types.int64, *map(parameter, self._annotations))
         return numba.njit(signature, nogil=True, cache=True, error_model="numpy")(self.body)
 
-    def cuda(self) -> tuple[Body, Any]:
-        """Return an entry point ``(items, arguments)`` for ``cuda.jit``, and its signature."""
+    @cached_property
+    def cuda(self) -> Any:
+        """Launch it as ``kernel.cuda[blocks, threads, stream](items, (*arguments,))``."""
         if not hasattr(np, "row_stack"):  # Gone in NumPy 2.5; numba-cuda 0.30 still looks it up.
             vars(np)["row_stack"] = np.vstack
         from numba import cuda
 
-        body = register_jitable(error_model="numpy")(self.body)
+        # Numba's disk cache watches a function's own file, and would never find a closure again.
+        name, body = f"{self.name}_cuda", register_jitable(error_model="numpy")(self.body)
+        scope: dict[str, Any] = {"__name__": self.body.__module__, "cuda": cuda, "body": body}
+        exec(compile(_ENTRY.format(name=name), self.body.__code__.co_filename, "exec"), scope)
 
-        def entry(items: int, arguments: tuple[Any, ...]) -> None:
-            item = cuda.grid(1)
-            if item < items:
-                body(item, item + 1, *arguments)
+        def parameter(dtype: np.dtype[Any] | None) -> Any:
+            if dtype is None:
+                return types.int64
+            # Numba cannot store through a pointer to bools.
+            return types.CPointer(types.uint8 if dtype == np.bool_ else numba.from_dtype(dtype))
 
-        entry.__name__ = entry.__qualname__ = self.name
-        parameters = [
-            types.int64 if dtype is None else types.CPointer(numba.from_dtype(dtype))
-            for dtype in self.dtypes
-        ]
-        return entry, types.void(types.int64, types.Tuple(parameters))
+        signature = types.void(types.int64, types.Tuple(list(map(parameter, self.dtypes))))
+        return cuda.jit(signature, cache=True)(scope[name])

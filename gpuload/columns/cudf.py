@@ -3,7 +3,6 @@
 Only pylibcudf is imported up front: importing cudf takes seconds and replaces CuPy's allocator.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +13,14 @@ import pylibcudf as plc
 from ..devices import Array, Device
 from ..errors import DataError
 from ..schema import storage
+from . import arrow
 from .block import Block
 from .column import Column, Lists, Values, as_lists, leaf_of, regular, with_leaf, with_nulls
 from .spans import offsets_of
 
 _DECIMALS = {plc.TypeId.DECIMAL32: "i4", plc.TypeId.DECIMAL64: "i8", plc.TypeId.DECIMAL128: "i8"}
 _MAX_ELEMENTS = 2**31 - 1
+_ANY = pa.null()
 
 
 def leaves(device: Device, column: plc.Column, first: int = 0, rows: int = -1) -> list[Column]:
@@ -80,32 +81,34 @@ def _decimals(device: Device, column: plc.Column, first: int, rows: int) -> Colu
 
 
 def from_frame(device: Device, frame: Any) -> Block:
-    for label, dtype in frame.dtypes.items():
-        if hasattr(dtype, "categories"):
-            frame = frame.copy(deep=False)
-            frame[label] = frame[label].astype(dtype.categories.dtype)
+    with device.aside():
+        plain = {n: d.categories.dtype for n, d in frame.dtypes.items() if hasattr(d, "categories")}
+        frame = frame.astype(plain) if plain else frame
+        sources = frame.to_pylibcudf()[0].columns()
     device.xp.cuda.runtime.deviceSynchronize()  # cuDF's frames are made on another stream.
     columns = {}
-    sources = frame.to_pylibcudf()[0].columns()
     for (label, dtype), source in zip(frame.dtypes.items(), sources, strict=True):
-        converted = zip(_names(str(label), dtype), leaves(device, source), strict=True)
-        for (name, zone), column in converted:
-            leaf = leaf_of(column)
-            if zone is not None and isinstance(leaf, Values):
-                column = with_leaf(column, replace(leaf, type=pa.timestamp(leaf.type.unit, zone)))
-            columns[name] = column
+        described = arrow.fields(str(label), _outline(dtype))
+        for (name, field), column in zip(described, leaves(device, source), strict=True):
+            columns[name] = relabelled(column, field.type)
     return Block(device, columns, len(frame))
 
 
-def _names(name: str, dtype: Any) -> Iterator[tuple[str, str | None]]:
-    """Name the leaves of a cuDF dtype, each with its time zone."""
-    if hasattr(dtype, "element_type"):
-        yield from _names(name, dtype.element_type)
-    elif getattr(dtype, "fields", None):
-        for child, inner in dtype.fields.items():
-            yield from _names(f"{name}.{child}", inner)
-    else:
-        yield name, str(dtype.tz) if hasattr(dtype, "tz") else None
+def _outline(dtype: Any) -> pa.DataType:
+    """What a frame's dtype knows and its column does not: the names in a struct, and a zone."""
+    if hasattr(dtype, "tz"):
+        return pa.timestamp(dtype.unit, str(dtype.tz))
+    return dtype.to_arrow() if hasattr(dtype, "to_arrow") else getattr(dtype, "pyarrow_dtype", _ANY)
+
+
+def relabelled(column: Column, type: pa.DataType) -> Column:
+    """Call the elements ``type`` if they lack only its zone, or a duration's unit."""
+    leaf = leaf_of(column)
+    bare = pa.timestamp(type.unit) if pa.types.is_timestamp(type) else None
+    bare = pa.int64() if pa.types.is_duration(type) else bare
+    if not isinstance(leaf, Values) or leaf.type != bare:
+        return column
+    return with_leaf(column, replace(leaf, type=type))
 
 
 def to_frame(block: Block) -> Any:
@@ -115,35 +118,45 @@ def to_frame(block: Block) -> Any:
     device, columns = block.device, block.compacted().stored
     table = plc.Table([_to_column(device, name, column) for name, column in columns.items()])
     device.synchronize()
-    frame = cudf.DataFrame.from_pylibcudf(table, {"columns": list(columns)})
-    for name, field in block.schema.items():
-        if getattr(field.type, "tz", None) and not field.shape:
-            frame[name] = frame[name].dt.tz_localize("UTC").dt.tz_convert(field.type.tz)
+    with device.aside():
+        frame = cudf.DataFrame.from_pylibcudf(table, {"columns": list(columns)})
+        for name, field in block.schema.items():
+            if getattr(field.type, "tz", None) and not field.shape:
+                frame[name] = frame[name].dt.tz_localize("UTC").dt.tz_convert(field.type.tz)
     return frame
+
+
+def _lent(device: Device, array: Array) -> plc.gpumemoryview:
+    """A copy that cuDF may drop while its own stream is still reading."""
+    memory = device.lend(array.nbytes)
+    memory[:] = array.view(np.uint8)
+    return plc.gpumemoryview(memory)
 
 
 def _to_column(device: Device, name: str, column: Column) -> plc.Column:
     if isinstance(column, Values) and column.data.ndim > 1:
         column = as_lists(device, column)
     rows, mask, nulls = len(column), None, 0
+    if rows > _MAX_ELEMENTS:
+        raise DataError(f"column {name!r} has too many elements for cuDF; lower block_bytes=")
     if column.valid is not None:
         bits = device.xp.zeros(-(-rows // 512) * 512, np.uint8)  # Masks are padded to 64 bytes.
         bits[:rows] = column.valid
-        mask = plc.gpumemoryview(device.xp.packbits(bits, bitorder="little"))
+        mask = _lent(device, device.xp.packbits(bits, bitorder="little"))
         nulls = rows - int(column.valid.sum())
 
-    def made(type: plc.DataType, data: Array | None, *children: plc.Column) -> plc.Column:
-        buffer = None if data is None else plc.gpumemoryview(data.copy())
-        return plc.Column(type, rows, buffer, mask, nulls, 0, list(children))
+    def made(type: pa.DataType, data: Array | None, *children: plc.Column) -> plc.Column:
+        buffer = None if data is None else _lent(device, data)
+        kind = plc.DataType.from_arrow(type)
+        return plc.Column(kind, rows, buffer, mask, nulls, 0, list(children))
 
     if isinstance(column, Values):
-        return made(plc.DataType.from_arrow(column.type), column.data)
-    if len(column.items) > _MAX_ELEMENTS:
-        raise DataError(f"column {name!r} has too many elements for cuDF; lower block_bytes=")
-    narrow = Values(offsets_of(device, column.lengths).astype(np.int32), pa.int32())
-    offsets = _to_column(device, name, narrow)
+        if column.type == pa.date32():  # A frame has no dates.
+            return made(pa.timestamp("s"), column.data.astype(np.int64) * 86_400)
+        return made(column.type, column.data)
+    type = pa.int64() if len(column.items) > _MAX_ELEMENTS else pa.int32()  # Only text may be long.
+    offsets = Values(offsets_of(device, column.lengths).astype(storage(type)), type)
     if isinstance(column.items, Values) and column.is_bytes:
-        return made(plc.DataType(plc.TypeId.STRING), column.items.data, offsets)
-    return made(
-        plc.DataType(plc.TypeId.LIST), None, offsets, _to_column(device, name, column.items)
-    )
+        return made(pa.string(), column.items.data, _to_column(device, name, offsets))
+    children = _to_column(device, name, offsets), _to_column(device, name, column.items)
+    return made(pa.list_(pa.null()), None, *children)

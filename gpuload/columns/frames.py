@@ -1,6 +1,6 @@
 """Whatever users call a frame, to a block and back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..devices import CPU, Device, gpu, holding
-from ..schema import Field, Schema, number_type, storage
+from ..schema import Field, number_type, storage
 from .block import Block
 from .column import Column, Values
 from .rows import from_array, from_values
@@ -23,21 +23,30 @@ def library(value: Any) -> str:
 def cudf_holds(type: pa.DataType) -> bool:
     """Whether cuDF reads and keeps such values as they are. It turns many others into strings."""
     exact = pa.bool_(), pa.float32(), pa.float64(), pa.string(), pa.date32()
-    return type in exact or pa.types.is_integer(type) or pa.types.is_timestamp(type)
+    kinds = pa.types.is_integer, pa.types.is_timestamp, pa.types.is_duration
+    return type in exact or any(is_kind(type) for is_kind in kinds)
 
 
-def frame_library(schema: Schema, uses_cudf: bool) -> str:
-    return "cudf" if uses_cudf and all(cudf_holds(f.type) for f in schema.values()) else "pandas"
+def _fits_cudf_frame(type: pa.DataType) -> bool:
+    """cuDF's frames know time zones by name only, not as offsets."""
+    return cudf_holds(type) and not (getattr(type, "tz", None) or "").startswith(("+", "-"))
 
 
 def to_frame(block: Block, uses_cudf: bool) -> Any:
-    if frame_library(block.schema, uses_cudf) == "cudf":
+    if uses_cudf and all(_fits_cudf_frame(field.type) for field in block.schema.values()):
         from . import cudf
 
         return cudf.to_frame(block)
     from . import pandas
 
     return pandas.to_frame(block)
+
+
+def apply(function: Callable[[Any], Any], block: Block, uses_cudf: bool) -> Any:
+    """Call a user's function with a block's rows as a frame."""
+    frame = to_frame(block, uses_cudf)
+    with block.device.aside():
+        return function(frame)
 
 
 def from_frame(data: Any, where: str) -> Block:

@@ -77,9 +77,10 @@ def holding(array: Any) -> Device:
         return CPU
     import cupy
 
-    device = gpu(cupy.asarray(array).device.id)
+    runtime, (address, _) = cupy.cuda.runtime, array.__cuda_array_interface__["data"]
+    device = gpu(runtime.pointerGetAttributes(address).device if address else runtime.getDevice())
     with device.working("wait"):
-        cupy.cuda.runtime.deviceSynchronize()
+        runtime.deviceSynchronize()
     return device
 
 

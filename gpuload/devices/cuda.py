@@ -10,30 +10,34 @@ whichever they are and whatever framework owns them:
 Both waits fall on the collating thread, never on each batch.
 """
 
+import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
 from ..errors import DeviceError
-from ..kernels import collate
+from ..kernels import collate, convert
 from ..kernels.kernel import Kernel
 from .base import Array, Device, Host
+
+T = TypeVar("T")
 
 _THREADS_PER_BLOCK = 256
 _MIN_BLOCKS = 128  # Numba warns about smaller grids; blocks without items end at once.
 
 
 class _Loan:
-    """Owns lent memory until its last view dies, then queues it for ``Cuda._reclaim``."""
+    """Owns lent memory until its last view dies, and then hands it to ``give_back``."""
 
-    def __init__(self, memory: Array, returned: deque[Array]) -> None:
-        self.memory, self.returned = memory, returned
+    def __init__(self, memory: Array, give_back: Callable[[list[Array]], None]) -> None:
+        self.memory, self.give_back = [memory], give_back
 
     def __del__(self) -> None:
-        self.returned.append(self.memory)
+        self.give_back(self.memory)
 
 
 class Cuda(Device):
@@ -44,17 +48,34 @@ class Cuda(Device):
         from numba import cuda
 
         self.name, self.ordinal, self.xp = f"cuda:{ordinal}", ordinal, cupy
-        with cupy.cuda.Device(ordinal), cuda.gpus[ordinal]:
+        with self._current():
             self.stream = cupy.cuda.Stream(non_blocking=True)
             self._numba_stream = cuda.external_stream(self.stream.ptr)
+        self.on_release: deque[Callable[[], None]] = deque()  # Each is called once.
         self._pool = cupy.cuda.MemoryPool()
         self._returned: deque[Array] = deque()
-        self._compiled: dict[Kernel, Any] = {}
+        self._lent_bytes = 0  # Since the last wait for the device.
+        self._released = True
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Choose this GPU for CuPy, Numba and RMM alike.
+
+        A thread that had none keeps it: going back to GPU 0 would create a context there, for
+        every rank of a job.
+        """
+        cuda = self.xp.cuda
+        before = cuda.runtime.getDevice() if cuda.driver.ctxGetCurrent() else self.ordinal
+        cuda.runtime.setDevice(self.ordinal)
+        try:
+            yield
+        finally:
+            cuda.runtime.setDevice(before)
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
         cuda = self.xp.cuda
-        with cuda.Device(self.ordinal), self.stream, cuda.using_allocator(self._pool.malloc):
+        with self._current(), self.stream, cuda.using_allocator(self._pool.malloc):
             cuda.nvtx.RangePush(f"gpuload: {label}")
             try:
                 yield
@@ -66,34 +87,45 @@ class Cuda(Device):
             finally:
                 cuda.nvtx.RangePop()
 
+    def aside(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Stream.null  # cuDF's frames are on it, and count on CuPy being so too.
+
     def allocate(self, nbytes: int) -> Array:
         return self.xp.empty(nbytes, np.uint8)
 
     def lend(self, nbytes: int) -> Array:
-        if sum(memory.nbytes for memory in self._returned.copy()) >= self.slab_bytes:
+        self._released = False
+        self._lent_bytes += nbytes
+        if self._lent_bytes >= self.slab_bytes:
             self._reclaim()
         cuda, memory = self.xp.cuda, self.allocate(nbytes)
-        loan = _Loan(memory, self._returned)
+        loan = _Loan(memory, self._give_back)
         lent = cuda.UnownedMemory(memory.data.ptr, nbytes, loan, self.ordinal)
         return self.xp.ndarray((nbytes,), np.uint8, cuda.MemoryPointer(lent, 0))
 
+    def _give_back(self, memory: list[Array]) -> None:
+        self._returned.append(memory.pop())
+        if self._released and not sys.is_finalizing():  # A batch outlived its loader.
+            self.release()
+
     def _reclaim(self) -> None:
-        returned = []
-        try:
-            while True:
-                returned.append(self._returned.popleft())
-        except IndexError:
-            if returned:
-                self.xp.cuda.runtime.deviceSynchronize()
+        returned = _drained(self._returned)
+        if returned:
+            self._lent_bytes = 0
+            self.xp.cuda.runtime.deviceSynchronize()
 
     def available(self) -> int:
         return self.xp.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
 
     def release(self) -> None:
+        self._released = True
         with self.working("release"):
             self.synchronize()
             self._reclaim()
+            for callback in _drained(self.on_release):
+                callback()
             self._pool.free_all_blocks()
+            self.xp.get_default_pinned_memory_pool().free_all_blocks()
 
     def address(self, array: Array) -> int:
         return array.data.ptr
@@ -108,14 +140,9 @@ class Cuda(Device):
     def launch(self, kernel: Kernel, items: int, *arguments: Any) -> None:
         if not items:
             return
-        if kernel not in self._compiled:
-            from numba import cuda
-
-            entry, signature = kernel.cuda()
-            self._compiled[kernel] = cuda.jit(signature)(entry)
         values = tuple(map(self._argument, arguments, kernel.dtypes))
         blocks = max(_MIN_BLOCKS, -(-items // _THREADS_PER_BLOCK))
-        self._compiled[kernel][blocks, _THREADS_PER_BLOCK, self._numba_stream](items, values)
+        kernel.cuda[blocks, _THREADS_PER_BLOCK, self._numba_stream](items, values)
 
     def _argument(self, value: Any, dtype: np.dtype[Any] | None) -> int:
         if dtype is None:
@@ -130,8 +157,30 @@ class Cuda(Device):
         lanes = int(tiles.sum()) * collate.WARP
         self.launch(collate.copy_by_vector, lanes, self.upload(jobs.ravel()), len(jobs))
 
+    def astype(self, array: Array, dtype: npt.DTypeLike) -> Array:
+        pair = array.dtype.name, np.dtype(dtype).name
+        if pair in (("float32", "float64"), ("float32", "bool")):
+            return self._convert(convert.widen, array).astype(dtype, copy=False)
+        if pair == ("float64", "float32"):
+            return self._convert(convert.narrow, array)
+        return array.astype(dtype)
+
+    def _convert(self, kernel: Kernel, array: Array) -> Array:
+        out = self.empty(array.shape, kernel.dtypes[0])
+        self.launch(kernel, array.size, out, array)
+        return out
+
     def argsort(self, keys: Array) -> Array:
         return self.xp.argsort(keys, kind="stable")
 
     def synchronize(self) -> None:
         self.stream.synchronize()
+
+
+def _drained(queue: deque[T]) -> list[T]:
+    """Empty a queue that other threads fill and empty too."""
+    items = []
+    with suppress(IndexError):
+        while True:
+            items.append(queue.popleft())
+    return items

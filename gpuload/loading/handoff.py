@@ -76,7 +76,10 @@ def handoff(framework: Any, device: Device) -> Handoff:
     if framework == "torch":
         import torch
 
-        return Handoff(torch.from_dlpack, _TORCH_LACKS, torch.from_numpy if device is CPU else None)
+        if device is CPU:
+            return Handoff(torch.from_dlpack, _TORCH_LACKS, torch.from_numpy)
+        # A slab is complete when it is handed over, so no stream has an event to wait for.
+        return Handoff(lambda array: torch.from_dlpack(array.__dlpack__(stream=-1)), _TORCH_LACKS)
     if framework == "jax":
         import jax
 

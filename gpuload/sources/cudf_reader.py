@@ -1,8 +1,6 @@
 """Decoding Parquet on the GPU, with libcudf, on gpuload's stream and in pooled memory."""
 
-import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 import pylibcudf as plc
@@ -10,9 +8,10 @@ import rmm
 
 from ..columns.block import Block
 from ..columns.cast import conform
-from ..columns.column import Column, Values, leaf_of, levels, validity, with_leaf
-from ..columns.cudf import leaves
+from ..columns.column import Column, levels, validity
+from ..columns.cudf import leaves, relabelled
 from ..devices import Cuda
+from ..errors import DataError
 from ..schema import Field
 from . import row_groups
 from .footers import blaming
@@ -21,16 +20,24 @@ from .row_groups import Rows
 _POOL_KEEPS = 2 << 30  # Bytes that the driver's pool holds on to between reads.
 
 
-@functools.cache
-def _memory(ordinal: int) -> rmm.mr.DeviceMemoryResource:
-    """libcudf's scratch space comes from the device's resource, so that must be pooled too.
+def _memory(device: Cuda) -> rmm.mr.DeviceMemoryResource:
+    """libcudf takes its scratch space from the device's resource, so that is the one to pool.
 
-    A resource that the program has chosen is left in place.
+    A resource that the program has chosen is left in place. Ours goes when a loader is closed,
+    and is freed with the last buffer that came from it.
     """
-    if type(rmm.mr.get_per_device_resource(ordinal)) is rmm.mr.CudaMemoryResource:
-        pool = rmm.mr.CudaAsyncMemoryResource(initial_pool_size=0, release_threshold=_POOL_KEEPS)
-        rmm.mr.set_per_device_resource(ordinal, pool)
-    return rmm.mr.get_per_device_resource(ordinal)
+    before = rmm.mr.get_per_device_resource(device.ordinal)
+    if type(before) is not rmm.mr.CudaMemoryResource:
+        return before
+    pool = rmm.mr.CudaAsyncMemoryResource(initial_pool_size=0, release_threshold=_POOL_KEEPS)
+
+    def withdraw() -> None:
+        if rmm.mr.get_per_device_resource(device.ordinal) is pool:
+            rmm.mr.set_per_device_resource(device.ordinal, before)
+
+    rmm.mr.set_per_device_resource(device.ordinal, pool)
+    device.on_release.append(withdraw)
+    return pool
 
 
 def read(device: Cuda, parts: Sequence[Rows], names: Sequence[str]) -> list[Block]:
@@ -63,9 +70,14 @@ def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
     if not names or not rows:
         return Block(device, {}, rows)
     files = list(dict.fromkeys(part.file for part in parts))
-    with blaming(" or ".join(file.path for file in files)):
+    with blaming(where := " or ".join(file.path for file in files)):
         try:
             table = _decode(device, _options(parts, names))
+        except OverflowError as error:
+            raise DataError(
+                f"a block of {where} holds more than cuDF's limit of 2**31 - 1 elements in one "
+                "column; lower block_bytes=, or pass reader='arrow'"
+            ) from error
         finally:
             for file in files:
                 file.check_unchanged()
@@ -80,11 +92,8 @@ def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
 
 
 def _as_declared(device: Cuda, name: str, column: Column, field: Field) -> Column:
-    """Give back the time zone and the fixed sizes that cuDF drops; any other change is a fault."""
-    found, leaf = column.field, leaf_of(column)
-    zoned = hasattr(found.type, "tz") and found.type.unit == getattr(field.type, "unit", None)
-    if zoned and isinstance(leaf, Values):
-        column = with_leaf(column, replace(leaf, type=field.type))
+    """Give back the zone, unit and fixed sizes that cuDF drops; any other change is a fault."""
+    found, column = column.field, relabelled(column, field.type)
     if (column.field.type, len(found.shape)) != (field.type, len(field.shape)):
         raise ValueError(f"cuDF made {found} of {name!r}, which is {field}; pass reader='arrow'")
     lists = levels(column)[0]
@@ -100,6 +109,7 @@ def _options(parts: list[Rows], names: Sequence[str]) -> plc.io.parquet.ParquetR
         plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([f.path for f, _ in sources]))
         .column_names(list(names))
         .use_pandas_metadata(False)
+        .use_arrow_schema(False)
         .ignore_missing_columns(False)
         .build()
     )
@@ -113,4 +123,4 @@ def _options(parts: list[Rows], names: Sequence[str]) -> plc.io.parquet.ParquetR
 
 
 def _decode(device: Cuda, options: plc.io.parquet.ParquetReaderOptions) -> plc.io.TableWithMetadata:
-    return plc.io.parquet.read_parquet(options, stream=device.stream, mr=_memory(device.ordinal))
+    return plc.io.parquet.read_parquet(options, stream=device.stream, mr=_memory(device))

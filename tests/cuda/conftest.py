@@ -1,0 +1,63 @@
+"""These tests use a GPU where there is one, and otherwise the stand-ins.
+
+Those marked ``standins`` look inside them, and those marked ``hardware`` need a real GPU; each
+kind is deselected on the other's machine. Without the CUDA packages, nothing is collected.
+"""
+
+from importlib.util import find_spec
+
+import pytest
+
+from gpuload import devices
+
+_NEEDS = {
+    "test_*.py": "numba_cuda",
+    "test_[!k]*.py": "cupy",  # test_kernels.py also runs beside numba-cuda alone.
+    "test_cudf_*.py": "cudf",
+}
+collect_ignore = ["standins"]
+collect_ignore_glob = [files for files, package in _NEEDS.items() if not find_spec(package)]
+READERS = ["arrow", "auto"] if find_spec("cudf") else ["arrow"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "standins: looks inside the stand-ins for a GPU")
+    config.addinivalue_line("markers", "hardware: needs a real GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    marked = [item for item in items if {"standins", "hardware"} & _marks(item)]
+    absent = "standins" if marked and devices.gpu_count() else "hardware"
+    config.hook.pytest_deselected(items=[item for item in marked if absent in _marks(item)])
+    items[:] = [item for item in items if absent not in _marks(item)]
+
+
+def _marks(item):
+    return {mark.name for mark in item.iter_markers()}
+
+
+@pytest.fixture(autouse=True)
+def gpu():
+    if devices.gpu_count():
+        yield
+        return
+    from tests.cuda import standins
+
+    with pytest.MonkeyPatch.context() as patch:
+        standins.install(patch)
+        yield
+        standins.runtime.device_synchronize()
+    assert not standins.runtime.faults
+
+
+@pytest.fixture
+def cupy(gpu):
+    import cupy
+
+    return cupy
+
+
+@pytest.fixture(params=READERS)
+def reader(request):
+    """Arrow and an upload; and cuDF for the columns that it can read."""
+    return request.param

@@ -1,0 +1,130 @@
+"""libcudf's ``read_parquet``, with Arrow doing the decoding.
+
+The options go through the real builders, the footers through the real parser, which decides the
+columns' types, and the result is made of real ``Column``s. What lies under a null is garbage.
+"""
+
+import inspect
+from pathlib import Path
+from types import SimpleNamespace
+
+import cudf  # noqa: F401 (It must meet the real CuPy.)
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pylibcudf as plc
+import rmm
+
+from . import runtime
+from .arrays import asarray
+
+MAX_ELEMENTS = 2**31 - 1
+calls = []  # The settings of each read.
+
+_SourceInfo, _Options = plc.io.SourceInfo, plc.io.parquet.ParquetReaderOptions
+_SIGNATURE = inspect.signature(plc.io.parquet.read_parquet)
+
+
+def install(patch):
+    calls.clear()
+    patch.setattr(plc.io, "SourceInfo", _Source)
+    patch.setattr(plc.io.parquet, "ParquetReaderOptions", SimpleNamespace(builder=_builder))
+    patch.setattr(plc.io.parquet, "read_parquet", _read_parquet)
+    patch.setattr(rmm.mr, "CudaAsyncMemoryResource", Pool)
+    for ordinal in range(runtime.GPUS):
+        rmm.mr.set_per_device_resource(ordinal, rmm.mr.CudaMemoryResource())
+
+
+class Pool(rmm.mr.ManagedMemoryResource):
+    """Of RMM's resources, this one can be made without a driver."""
+
+    def __init__(self, initial_pool_size, release_threshold):
+        pass
+
+
+class _Source(_SourceInfo):
+    def __init__(self, sources):
+        super().__init__(sources)
+        self.sources = sources
+
+
+class _Recorded:
+    """Options cannot be read back, so note what is set on the way to the real ones."""
+
+    def __init__(self, real, settings):
+        self.real, self.settings = real, settings
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            result = getattr(self.real, name)(*arguments)
+            self.settings[name] = arguments[0] if arguments else None
+            return _Recorded(result, self.settings)
+
+        return call
+
+
+def _builder(source):
+    return _Recorded(_Options.builder(source), {"paths": source.sources})
+
+
+def footers(paths):
+    """Raises if the files' schemas differ, as a read does."""
+    contents = [Path(path).read_bytes() for path in paths]  # SourceInfo does not keep them alive.
+    return plc.io.parquet_metadata.read_parquet_metadata(_SourceInfo(contents))
+
+
+def _read_parquet(*arguments, **keywords):
+    given = _SIGNATURE.bind(*arguments, **keywords).arguments
+    settings, stream = given["options"].settings, runtime.get_current_stream()
+    assert rmm.pylibrmm.stream.Stream(given["stream"]).__cuda_stream__() == (0, stream.ptr)
+    assert stream.ptr and given["mr"] is rmm.mr.get_per_device_resource(runtime.get_device())
+    assert not (settings["use_pandas_metadata"] or settings["use_arrow_schema"])
+    calls.append(settings)
+
+    paths, names = settings["paths"], settings["column_names"]
+    schemas = {child.name(): child for child in footers(paths).schema().root().children()}
+    files = list(map(pq.ParquetFile, paths))
+    if "set_row_groups" in settings:
+        each = zip(files, settings["set_row_groups"], strict=True)
+        table = pa.concat_tables(file.read_row_groups(groups, names) for file, groups in each)
+    else:
+        table = pa.concat_tables(file.read(names) for file in files)
+        table = table.slice(settings["set_skip_rows"], settings["set_num_rows"])
+    columns = [column_of(table[name].combine_chunks(), schemas[name]) for name in names]
+    stream.synchronize()
+    return plc.io.TableWithMetadata(plc.Table(columns), [(name, []) for name in names])
+
+
+def _buffer(host):
+    return plc.gpumemoryview(asarray(np.ascontiguousarray(host).view(np.uint8)))
+
+
+def column_of(array, schema):
+    array = getattr(array, "storage", array)
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    type, rows, nulls = schema.cudf_type(), len(array), array.null_count
+    if rows > MAX_ELEMENTS:
+        raise OverflowError("Number of list column rows exceeds cudf's column size limit")
+    valid = array.is_valid().to_numpy(zero_copy_only=False)
+    padded = np.append(valid, np.ones(-rows % 512, bool))
+    mask = _buffer(np.packbits(padded, bitorder="little")) if nulls else None
+
+    def offsets(lengths):
+        edges = np.cumsum([0, *lengths], dtype=np.int32)
+        return plc.Column(plc.DataType(plc.TypeId.INT32), rows + 1, _buffer(edges), None, 0, 0, [])
+
+    if type.id() == plc.TypeId.LIST:
+        lengths = pc.list_value_length(array).fill_null(0).to_pylist()
+        children = [offsets(lengths), column_of(array.flatten(), schema.child(0).child(0))]
+        return plc.Column(type, rows, None, mask, nulls, 0, children)
+    if type.id() == plc.TypeId.STRING:
+        texts = [text or b"" for text in array.cast(pa.large_binary()).to_pylist()]
+        data = _buffer(np.frombuffer(b"".join(texts), np.uint8))
+        return plc.Column(type, rows, data, mask, nulls, 0, [offsets(map(len, texts))][:rows])
+    array = array.cast(pa.uint8()) if array.type == pa.bool_() else array
+    width = plc.types.size_of(type)
+    assert array.type.byte_width == width, f"libcudf makes {type.id()} of {array.type}"
+    data = np.frombuffer(array.buffers()[1] or b"", f"u{width}", rows, array.offset * width)
+    garbage = np.frombuffer(bytes([runtime.POISON] * width), data.dtype)
+    return plc.Column(type, rows, _buffer(np.where(valid, data, garbage)), mask, nulls, 0, [])

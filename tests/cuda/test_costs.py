@@ -1,0 +1,98 @@
+"""Launches, waits and transfers: a few for each block, and none for a batch."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import gpuload as gl
+from tests.cuda.compare import lists
+from tests.cuda.standins import runtime
+from tests.helpers import write
+
+pytestmark = pytest.mark.standins
+
+ROWS = 1024
+
+
+def _text(rows, size):
+    return rows.select("tokens", "c0").shuffle().bucket("tokens", max_tokens=64 * size)
+
+
+def _ragged(rows, size):
+    return rows.select("tokens").shuffle().batch(size, layouts={"tokens": gl.Ragged()})
+
+
+def _packed(rows, size):
+    return rows.select("tokens").shuffle().pack("tokens", 64).batch(size, drop_remainder=True)
+
+
+def _table(rows, size, columns=41):
+    return rows.select(*(f"c{i}" for i in range(columns))).shuffle().batch(size)
+
+
+def _series(rows, size, columns=41):
+    channels = rows.select(*(f"c{i}" for i in range(columns)))
+    return channels.window(9, 1, drop_remainder=True).shuffle().batch(size, drop_remainder=True)
+
+
+# For one block: gpuload's launches, waits of the host, and copies to the host.
+BUDGETS = {
+    _text: (9, 9, 9),
+    _ragged: (9, 9, 9),
+    _packed: (9, 9, 9),
+    _table: (9, 9, 9),
+    _series: (9, 9, 9),
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    random = np.random.default_rng(0)
+    columns = {f"c{i}": random.random(ROWS, np.float32) for i in range(41)}
+    columns["tokens"] = lists(random, lambda count: np.arange(count, dtype=np.int32), ROWS, 64)
+    return write(tmp_path_factory.mktemp("costs"), columns, group_rows=ROWS // 4)
+
+
+def _costs(batches, reader):
+    """The counts when each batch arrives."""
+    gc.collect()  # Or an earlier test's batches might be given back now.
+    with gl.Loader(batches, device="cuda", reader=reader, prefetch=0) as loader:
+        runtime.counts.clear()
+        return [runtime.counts.copy() for _ in loader]
+
+
+@pytest.mark.parametrize("pipeline", BUDGETS)
+def test_a_batch_costs_the_gpu_nothing(folder, pipeline, reader):
+    many, few = (_costs(pipeline(gl.read_parquet(folder), size), reader) for size in (2, 64))
+    assert len(many) > 20 * len(few) and many[0] == many[-1]
+    for kind in "launch", "operation", "allocation", "wait", "upload", "download":
+        assert many[-1][kind] == few[-1][kind], kind
+
+
+@pytest.mark.parametrize("pipeline", BUDGETS)
+def test_a_block_stays_within_its_budget(folder, pipeline, reader):
+    counts = _costs(pipeline(gl.read_parquet(folder), 8), reader)[-1]
+    print("BUDGET", pipeline.__name__, reader, dict(counts))
+    spent = counts["launch"], counts["wait"], counts["download"]
+    assert (np.array(spent) <= BUDGETS[pipeline]).all(), spent
+    assert counts["downloaded bytes"] <= 10 * ROWS  # Lengths and shapes, but no values.
+
+
+@pytest.mark.parametrize("pipeline", [_table, _series])
+def test_41_columns_take_no_more_launches_or_waits_than_two(folder, pipeline, reader):
+    wide, narrow = (_costs(pipeline(gl.read_parquet(folder), 8, n), reader)[-1] for n in (41, 2))
+    for kind in "launch", "operation", "wait", "download":
+        assert wide[kind] == narrow[kind], kind
+
+
+def test_a_cached_epoch_uploads_no_column(folder, reader):
+    batches = _table(gl.read_parquet(folder).cache(), 8)
+    _costs(batches, reader)
+    assert _costs(batches, reader)[-1]["upload"] < 5
+
+
+def test_a_profiler_is_told_the_stages(folder):
+    _costs(_text(gl.read_parquet(folder), 8), "arrow")
+    assert {"gpuload: decode", "gpuload: shapes", "gpuload: collate"} <= set(runtime.ranges)
+    assert runtime.thread.open_ranges == 0
