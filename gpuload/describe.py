@@ -9,17 +9,21 @@ from typing import NamedTuple
 
 from .loading.environment import device_and_reader
 from .schema import Schema
+from .sources.memory import BLOCK_BYTES
 from .sources.parquet import Parquet
 from .sources.readers import why_not_cudf
 from .steps.step import Step
 
-_LONGEST_CALL = 88
+_MOST_PARTS = 16
 _MOST_COLUMNS = 20
 _UNKNOWN = "the columns are known once it is read"
 
 
 def _shortened(call: str) -> str:
-    return call if len(call) <= _LONGEST_CALL else f"{call[: _LONGEST_CALL - 4]}...)"
+    """Leave out the default ``block_bytes``, and the middle of a long list of arguments."""
+    call = re.sub(rf"(, )?block_bytes={BLOCK_BYTES}\b", "", call)
+    parts = call.split(", ")
+    return call if len(parts) <= _MOST_PARTS else ", ".join([*parts[:8], "...", *parts[-3:]])
 
 
 def _chain(step: Step, then: Sequence[str] = ()) -> list[str]:

@@ -34,7 +34,7 @@ def test_explain_lists_the_steps_the_files_and_the_readers(rows, monkeypatch):
     pretend(monkeypatch, "cpu", "arrow")
     assert rows.shuffle(7).batch(2).take(1).explain().splitlines() == [
         "steps:",
-        "  read_parquet(columns=['tokens', 'half', 'day'], block_bytes=268435456)",
+        "  read_parquet(columns=['tokens', 'half', 'day'])",
         "  shuffle(seed=7)",
         "  batch(2)",
         "  take(1)",
@@ -88,6 +88,13 @@ def test_a_wide_dataset_is_cut_short():
     wide = gl.from_frame({f"column_{i}": [i] for i in range(2000)})
     assert len(repr(wide)) < 700 and "1,980 more" in repr(wide)
     assert len(wide._repr_html_()) < 2000 and "1,980 more" in wide._repr_html_()
+
+
+def test_a_long_call_keeps_its_ends_and_cuts_no_argument(tmp_path):
+    rows = gl.read_parquet(write(tmp_path, {f"c{i}": [i] for i in range(50)}), block_bytes=123456)
+    call = rows.explain().splitlines()[1]
+    assert call.startswith("  read_parquet(columns=['c0', 'c1', ") and len(call) < 130
+    assert call.endswith("'c7', ..., 'c48', 'c49'], block_bytes=123456)")
 
 
 def test_html_escapes_names():
