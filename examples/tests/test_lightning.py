@@ -1,0 +1,112 @@
+import sys
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from rows import ROWS, bucketed, check_two_processes, epochs, flat, record, rows_of
+
+import gpuload as gl
+from gpuload.lightning import DataModule
+
+
+class Recorder(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(()))
+        self.seen, self.validated = [], []
+
+    def training_step(self, batch):
+        self.seen.append(rows_of(batch))
+        return self.weight**2
+
+    def validation_step(self, batch):
+        self.validated += [] if self.trainer.sanity_checking else rows_of(batch)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.01)
+
+
+def fit(batches, *, validate=False, checkpoint=None, saver=None, **options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    options = {"accelerator": "cpu", "limit_val_batches": float(validate), **quiet, **options}
+    trainer = lightning.Trainer(callbacks=saver, enable_checkpointing=bool(saver), **options)
+    data = DataModule(batches, batches if validate else None)
+    trainer.fit(model := Recorder(), data, ckpt_path=checkpoint)
+    return model
+
+
+@pytest.fixture
+def batches(tmp_path):
+    return bucketed(tmp_path / "data")
+
+
+def test_no_row_is_lost_when_a_later_epoch_is_longer(batches):
+    expected = epochs(batches, 6)
+    assert max(map(len, expected[:4])) > len(expected[0])
+    seen = fit(batches, max_epochs=5).seen
+    assert seen == flat(expected)[: 5 * len(expected[0])]
+    for first in range(0, 4 * ROWS, ROWS):
+        assert sorted(flat(seen)[first : first + ROWS]) == list(range(ROWS))
+
+
+def test_validation_sees_every_row_once(batches):
+    assert sorted(fit(batches, validate=True, max_epochs=1).validated) == list(range(ROWS))
+
+
+@pytest.mark.parametrize("limit", ["max_epochs", "max_steps"])
+@pytest.mark.parametrize("validate", [False, True])
+@pytest.mark.parametrize(
+    "when",
+    [{"every_n_train_steps": 1}, {}, {"save_on_train_epoch_end": False}],
+    ids=["each step", "each epoch", "after validation"],
+)
+def test_every_checkpoint_resumes_with_the_unbroken_runs_batches(
+    batches, tmp_path, when, validate, limit
+):
+    if not validate and "save_on_train_epoch_end" in when:
+        when = {"every_n_epochs": 2}
+    steps = len(gl.Loader(batches))
+    options = {"validate": validate, limit: 3 if limit == "max_epochs" else 3 * steps}
+    saver = ModelCheckpoint(tmp_path / "saved", "{step}", save_top_k=-1, **when)
+    unbroken = fit(batches, saver=saver, **options).seen
+    checkpoints = list((tmp_path / "saved").iterdir())
+    assert checkpoints and len(unbroken) == 3 * steps
+    for checkpoint in checkpoints:
+        step = int(checkpoint.stem.removeprefix("step="))
+        assert fit(batches, checkpoint=checkpoint, **options).seen == unbroken[step:], step
+
+
+def test_a_chain_of_runs_that_each_end_at_max_steps(batches, tmp_path):
+    steps, seen, checkpoint = len(gl.Loader(batches)), [], None
+    for stop in 2, steps, steps + 3, 3 * steps - 1, 4 * steps:
+        model = fit(batches, checkpoint=checkpoint, max_steps=stop)
+        model.trainer.save_checkpoint(checkpoint := tmp_path / f"{stop}.ckpt")
+        seen += model.seen
+    assert seen == flat(epochs(batches, 5))[: 4 * steps]
+
+
+def test_limit_train_batches_skips_no_row(batches):
+    seen = fit(batches, max_epochs=4, limit_train_batches=3).seen
+    assert seen == flat(epochs(batches, 2))[:12]
+
+
+def test_a_checkpoint_of_other_batches_is_refused(batches, tmp_path):
+    fit(batches, max_epochs=1).trainer.save_checkpoint(tmp_path / "last.ckpt")
+    with pytest.raises(gl.StateError, match="other steps"):
+        fit(batches.take(3), checkpoint=tmp_path / "last.ckpt", max_epochs=2)
+
+
+def test_two_processes_see_every_row_once_and_one_can_finish_their_epoch(batches, tmp_path):
+    ranks = check_two_processes([__file__], tmp_path)
+    before = flat(ranks[0][:2] + ranks[1][:2])
+    after = flat(fit(batches, checkpoint=tmp_path / "step=2.ckpt", max_steps=20).seen)
+    assert sorted((before + after)[:ROWS]) == list(range(ROWS))
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=2, save_top_k=-1)
+    trained = fit(bucketed(folder / "data"), saver=saver, max_epochs=2, devices=2, strategy="ddp")
+    record(folder, trained.global_rank, trained.seen)
