@@ -2,11 +2,13 @@
 
 import pytest
 
-# Modules that need pylibcudf, a link that would be collected twice, and scripts.
+# Modules that need pylibcudf or a trainer, a link that would be collected twice, and scripts.
 collect_ignore = [
     "gpuload/columns/cudf.py",
     "gpuload/sources/cudf_reader.py",
+    "gpuload/huggingface.py",
     "gpuload/kernels",
+    "gpuload/lightning.py",
     "gpuload/__main__.py",
     "tests/loading/ddp_job.py",
 ]

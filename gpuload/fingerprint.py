@@ -13,7 +13,8 @@ def digest(*parts: Any) -> str:
     """Hash buffers, and the text of anything else."""
     state = hashlib.sha256()
     for part in parts:
-        data = part if isinstance(part, bytes | memoryview) else str(part).encode()
+        is_buffer = isinstance(part, bytes | memoryview)
+        data = part if is_buffer else str(part).encode(errors="surrogatepass")
         state.update(len(data).to_bytes(8))
         state.update(data)
     return state.hexdigest()[:32]

@@ -112,8 +112,7 @@ def _decode(
     int96 = [name for name in names if leaves[name].int96]
 
     def ahead() -> list[Range]:
-        chunks = (file.metadata.row_group(group).column(leaves[name].number) for name in names)
-        return [] if batch_rows else list(map(_byte_range, chunks))
+        return [] if batch_rows else list(map(_byte_range, file.chunks(group, names)))
 
     def tables(source: Any, names: Sequence[str], unit: str) -> Any:
         reader, numbers = pq.ParquetReader(), [leaves[name].number for name in names]
@@ -121,6 +120,7 @@ def _decode(
             source,
             metadata=file.metadata,
             buffer_size=_STREAM_BUFFER[file.storage.remote] if batch_rows else 0,
+            pre_buffer=False,
             coerce_int96_timestamp_unit=unit,
             page_checksum_verification=True,
         )

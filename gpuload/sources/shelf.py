@@ -49,10 +49,7 @@ def _sizes(parts: Sequence[Rows], name: str, field: Field) -> list[int] | None:
         return [part.stop - part.start for part in parts]
     if any(field.shape) or any(part.stop - part.start < part.group_rows for part in parts):
         return None
-    return [
-        file.metadata.row_group(group).column(file.layout.leaves[name].number).num_values
-        for file, group, *_ in parts
-    ]
+    return [part.file.chunks(part.group, [name])[0].num_values for part in parts]
 
 
 def _moved(column: Column, room: Host) -> Column:

@@ -4,7 +4,8 @@ import pytest
 import gpuload as gl
 from tests.helpers import plain, run
 
-DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 float16 float32 float64".split()
+DTYPES = ["bool", "int64", "float16", "float32", "float64"]
+DTYPES += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32)]
 EVERY_DTYPE = gl.from_frame({dtype: np.arange(3).astype(dtype) for dtype in DTYPES}).batch(3)
 
 

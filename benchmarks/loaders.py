@@ -1,0 +1,83 @@
+"""Each workload from Parquet to torch tensors: gpuload, its peers and the bare decode."""
+
+import argparse
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gpuload as gl
+
+from . import peers, timing, workloads
+from .workloads import Batch
+
+SLOW_PEERS = {"torch DataLoader": peers.torch_data_loader, "datasets": peers.hugging_face}
+HEADER = "workload", "loader", "rows/s", "epoch over decode", "speed-up over NumPy"
+HEADER += "first batch", "peak memory", "row groups in a batch"
+
+
+def compare(name: str, folder: Path, options: argparse.Namespace) -> Iterator[list[Any]]:
+    def ours() -> Iterator[Batch]:
+        yield from gl.Loader(workloads.pipeline(name, folder), "torch", device=options.device)
+
+    def theirs(peer: Any) -> Iterator[Batch]:
+        batches = peer(name, folder)
+        if options.device == "cpu":
+            return batches
+        return ({key: t.to(options.device) for key, t in batch.items()} for batch in batches)
+
+    fast = {"gpuload": ours, "NumPy loop": partial(theirs, peers.numpy_stream)}
+    slow = {peer: partial(theirs, SLOW_PEERS[peer]) for peer in options.peers}
+    decode = {"bare decode": partial(peers.bare_decode, name, folder)}
+    times, audits = timing.interleaved(decode | fast, options.rounds), {}
+    for loader, epoch in (fast | slow).items():
+        waits: list[float] = []
+        audits[loader] = timing.with_peak(partial(workloads.audit, _waited(epoch, waits), folder))
+        times.setdefault(loader, timing.Times(waits[0], sum(waits)))
+    if len({found[:2] for found, _ in audits.values()}) > 1:
+        raise SystemExit(f"the loaders delivered different rows of {name}: {audits}")
+
+    for loader, ((rows, _, groups), peak) in audits.items():
+        first, total = times[loader]
+        ratios = total / times["bare decode"].total, times["NumPy loop"].total / total
+        shown = f"{rows / total:,.0f}", *(f"{ratio:.2f}" for ratio in ratios), f"{first:.2f} s"
+        yield [name, loader, *shown, f"{peak >> 20:,} MiB", f"{groups:.1f}"]
+
+
+def _waited(epoch: timing.Epoch, waits: list[float]) -> Iterator[Batch]:
+    """Time a loader that has no threads while its batches are audited, so that it runs once."""
+    began = time.perf_counter()
+    for batch in epoch():
+        waits.append(time.perf_counter() - began)
+        yield batch
+        began = time.perf_counter()
+
+
+def main() -> None:
+    names = list(workloads.BATCH_ROWS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", default=names, choices=names)
+    parser.add_argument("--scale", type=float, default=3, help="1 is about 250 MB, decoded")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--peers", nargs="*", choices=list(SLOW_PEERS), help="all, on the CPU")
+    options = parser.parse_args()
+    if options.peers is None:
+        options.peers = list(SLOW_PEERS) if options.device == "cpu" else []
+    warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+
+    def rows() -> Iterator[list[Any]]:
+        for name in options.workloads:
+            with workloads.written(name, options.scale) as folder:
+                yield from compare(name, folder, options)
+
+    with tempfile.TemporaryDirectory() as os.environ["GPULOAD_CACHE_DIR"]:
+        timing.table(HEADER, rows())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Everything that can be checked without a GPU.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+make lint test
+ci/cuda.sh
+ci/install.sh
+make examples .venv/bench.installed
+# Too small to time, but the benchmarks must run and their loaders agree.
+.venv/bin/python -m benchmarks.loaders --scale 0.02 --rounds 1
+.venv/bin/python -m benchmarks.overheads --scale 0.01
+.venv/bin/python -m benchmarks.planning --ranks 16
