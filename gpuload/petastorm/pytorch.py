@@ -45,9 +45,11 @@ def decimal_friendly_collate(batch: Sequence[Any]) -> Any:
         return {key: decimal_friendly_collate([row[key] for row in batch]) for key in first}
     if isinstance(first, Sequence):
         return list(map(decimal_friendly_collate, zip(*batch, strict=True)))
-    from torch.utils.data import default_collate
+    import torch
 
-    return default_collate(batch)
+    if isinstance(first, np.number):  # torch cannot collate uint64 scalars.
+        return torch.from_numpy(np.array(batch))
+    return torch.utils.data.default_collate(batch)
 
 
 class _Loader(ABC):

@@ -145,6 +145,12 @@ def test_decimals_pass_through_the_collation():
     assert decimal_friendly_collate([{"a": ["x", b"y"]}]) == {"a": [("x",), (b"y",)]}
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "uint64", "float16", "float32"])
+def test_numpy_scalars_keep_their_type_in_the_collation(dtype):
+    tensor = decimal_friendly_collate(list(np.array([1, 200], dtype)))
+    assert (tensor.tolist(), tensor.dtype) == ([1, 200], getattr(torch, dtype))
+
+
 def test_the_in_memory_loader_names_its_alternative():
     with pytest.raises(ValueError, match=r"cache\(\)"):
         InMemBatchedDataLoader(None, batch_size=2)
