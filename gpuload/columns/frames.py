@@ -74,6 +74,9 @@ def from_frame(data: Any, where: str) -> Block:
 
 
 def _from_arrays(arrays: Mapping[str, Any], where: str) -> Block:
+    for name, array in arrays.items():
+        if isinstance(array, str | bytes) or not hasattr(array, "__len__"):
+            raise TypeError(f"column {name!r} of {where} must be an array or a list, not {array!r}")
     rows = {name: len(array) for name, array in arrays.items()}
     if len(set(rows.values())) != 1:
         raise ValueError(f"{where} needs equally long arrays, and has these lengths: {rows}")
@@ -96,9 +99,7 @@ def _from_array(name: str, array: Any, where: str) -> Block:
         return Block(device, {name: Values(data.view(storage(type)), type)}, len(data))
     if isinstance(array, list | tuple) or np.asarray(array).dtype == object:
         return Block(CPU, from_values(name, list(array), None), len(array))
-    if np.ma.is_masked(array):
-        return Block(CPU, from_values(name, array.tolist(), None), len(array))
-    return Block(CPU, {name: from_array(np.asarray(array))}, len(array))
+    return Block(CPU, {name: from_array(np.asanyarray(array))}, len(array))
 
 
 def restored(device: Device, column: Column, was: Field) -> Column:

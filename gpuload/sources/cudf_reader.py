@@ -82,19 +82,20 @@ def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
             for file in files:
                 file.check_unchanged()
         decoded = dict(zip(table.column_names(include_children=False), table.columns, strict=True))
-        columns = {
-            name: _as_declared(device, name, leaves(device, decoded[name])[0], stored[name].field)
-            for name in names
-        }
+        columns = {n: _as_declared(device, n, decoded[n], stored[n].field) for n in names}
         if any(len(column) != rows for column in columns.values()):
             raise ValueError(f"cuDF did not find the {rows} rows that the footers count")
     return Block(device, columns, rows)
 
 
-def _as_declared(device: Cuda, name: str, column: Column, field: Field) -> Column:
+def _as_declared(device: Cuda, name: str, decoded: plc.Column, field: Field) -> Column:
     """Give back the zone, unit and fixed sizes that cuDF drops; any other change is a fault."""
-    found, column = column.field, relabelled(column, field.type)
-    if (column.field.type, len(found.shape)) != (field.type, len(field.shape)):
+    try:
+        column = relabelled(leaves(device, decoded)[0], field.type)
+    except DataError as error:
+        raise ValueError(f"column {name!r}: {error}") from None  # The caller names the files.
+    found = column.field
+    if (found.type, len(found.shape)) != (field.type, len(field.shape)):
         raise ValueError(f"cuDF made {found} of {name!r}, which is {field}; pass reader='arrow'")
     lists = levels(column)[0]
     for level, size in zip(lists, field.shape, strict=False):

@@ -22,14 +22,12 @@ def why_not_cudf(name: str, groups: Iterable[tuple[File, int]]) -> str | None:
             return "INT96, whose overflow cuDF does not report"
         if not cudf_holds(leaf.field.type):
             return f"cuDF does not keep {leaf.field.dtype} as it is"
-        physical = file.layout.schema.column(leaf.number).physical_type
-        if leaf.field.dtype == "bool" and physical != "BOOLEAN":
+        if leaf.field.dtype == "bool" and leaf.physical_type != "BOOLEAN":
             return "bools that are stored as integers"
         # cuDF selects by dotted path, and Arrow alone is trusted with the older list layouts.
         steps = leaf.path.split(".")
         if "." in name or steps[1::2] != ["list"] * len(leaf.field.shape) or len(steps) % 2 == 0:
             return "a struct, a map, a tensor, a dotted name or a legacy list layout"
-        codec = file.metadata.row_group(group).column(leaf.number).compression
-        if codec not in _CUDF_CODECS:
+        if file.chunks(group, [name])[0].compression not in _CUDF_CODECS:
             return "cuDF lacks its compression codec"
     return None

@@ -4,20 +4,22 @@ Those marked ``standins`` look inside them, and those marked ``hardware`` need a
 kind is deselected on the other's machine. Without the CUDA packages, nothing is collected.
 """
 
+import os
 from importlib.util import find_spec
 
 import pytest
 
 from gpuload import devices
 
-_NEEDS = {
-    "test_*.py": "numba_cuda",
-    "test_[!k]*.py": "cupy",  # test_kernels.py also runs beside numba-cuda alone.
-    "test_cudf_*.py": "cudf",
+READERS = ["arrow", "auto"] if find_spec("cudf") else ["arrow"]
+
+_CAN_RUN = {
+    "test_*.py": find_spec("cupy") and find_spec("numba_cuda"),
+    "test_cudf_*.py": find_spec("cudf"),
+    "test_real_data.py": os.environ.get("GPULOAD_TEST_DATA"),
 }
 collect_ignore = ["standins"]
-collect_ignore_glob = [files for files, package in _NEEDS.items() if not find_spec(package)]
-READERS = ["arrow", "auto"] if find_spec("cudf") else ["arrow"]
+collect_ignore_glob = [files for files, can_run in _CAN_RUN.items() if not can_run]
 
 
 def pytest_configure(config):

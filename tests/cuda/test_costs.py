@@ -38,11 +38,11 @@ def _series(rows, size, columns=41):
 
 # For one block: gpuload's launches, waits of the host, and copies to the host.
 BUDGETS = {
-    _text: (9, 9, 9),
-    _ragged: (9, 9, 9),
-    _packed: (9, 9, 9),
-    _table: (9, 9, 9),
-    _series: (9, 9, 9),
+    _text: (7, 6, 4),
+    _ragged: (5, 4, 2),
+    _packed: (11, 8, 5),
+    _table: (2, 2, 0),
+    _series: (5, 3, 1),
 }
 
 
@@ -73,7 +73,6 @@ def test_a_batch_costs_the_gpu_nothing(folder, pipeline, reader):
 @pytest.mark.parametrize("pipeline", BUDGETS)
 def test_a_block_stays_within_its_budget(folder, pipeline, reader):
     counts = _costs(pipeline(gl.read_parquet(folder), 8), reader)[-1]
-    print("BUDGET", pipeline.__name__, reader, dict(counts))
     spent = counts["launch"], counts["wait"], counts["download"]
     assert (np.array(spent) <= BUDGETS[pipeline]).all(), spent
     assert counts["downloaded bytes"] <= 10 * ROWS  # Lengths and shapes, but no values.

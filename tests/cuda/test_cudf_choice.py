@@ -75,7 +75,7 @@ def _assert_read_by(reader, path):
     assert f"read by {reader}" in rows.explain()
     assert_same(lambda: rows.batch(2), "cudf" if reader == "cudf" else "auto")
     if reader == "arrow":
-        with pytest.raises(gl.DataError, match="reader='cudf' cannot decode column 'x.*'auto'"):
+        with pytest.raises(gl.DataError, match=r"reader='cudf' cannot decode column 'x.*'auto'"):
             load(rows.batch(2), "cuda", reader="cudf")
 
 

@@ -22,12 +22,13 @@ def _lists(folder, **options):
 
 
 @standins
-def test_a_block_of_many_files_is_one_read_whose_values_stay_where_they_are(tmp_path):
+def test_a_block_of_many_files_is_one_read_and_no_copy(tmp_path):
     write(tmp_path, {"x": np.arange(90), "unused": np.ones(90)}, group_rows=10, files=3)
     rows = gl.read_parquet(tmp_path, "x").shuffle(4)
     assert_same(lambda: rows.batch(9), "cudf")
     (call,) = decoder.calls
     assert call["column_names"] == ["x"] and not call["ignore_missing_columns"]
+    assert not call["use_pandas_metadata"] and not call["use_arrow_schema"]
     assert sum(map(len, call["set_row_groups"])) == 9
     assert runtime.counts["operation"] == 0
 

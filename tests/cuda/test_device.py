@@ -152,7 +152,7 @@ def test_memory_does_not_grow_with_the_data(monkeypatch):
 @pytest.mark.standins
 def test_running_out_of_memory_names_the_settings_and_leaves_the_gpu_usable(monkeypatch):
     monkeypatch.setattr(runtime.MemoryPool, "capacity", 1 << 20)
-    with pytest.raises(gl.DeviceError, match="out of memory on cuda:0.*block_bytes=.*prefetch="):
+    with pytest.raises(gl.DeviceError, match=r"out of memory on cuda:0.*block_bytes=.*prefetch="):
         load(_numbers(1 << 18).batch(1 << 10), "cuda", reader="arrow")
     monkeypatch.setattr(Cuda, "slab_bytes", 32 << 10)
     assert_same(lambda: _numbers(1 << 18, block_bytes=32 << 10).batch(1 << 10))

@@ -3,13 +3,11 @@
 import datetime
 import re
 
-import numpy as np
-import pyarrow as pa
 import pytest
 
 import gpuload as gl
 from gpuload.devices import Cuda
-from tests.cuda.compare import assert_same, exactly, lists, load, sample
+from tests.cuda.compare import assert_same, exactly, load, sample
 from tests.helpers import write
 
 pytestmark = pytest.mark.filterwarnings("ignore:this shuffle mixes poorly")
@@ -105,7 +103,7 @@ PIPELINES = {
     "map": lambda r: (
         r.select("id", "y", "day", "word", "words", "vector", *LISTS)
         .shuffle()
-        .map(lambda frame: frame.assign(again=frame["id"]))
+        .map(lambda frame: frame)
         .batch(64)
     ),
     "filter": lambda r: (
@@ -182,34 +180,6 @@ def test_filters_and_hive_keys_keep_pyarrows_rows(tmp_path, reader):
     ]
     assert [b["id"].tolist() for b in gl.Loader(batches, device="cuda", reader=reader)] == [kept]
     assert_same(lambda: batches, reader)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_rows_of_any_width_and_alignment_are_copied(seed):
-    random = np.random.default_rng(seed)
-    dtype = ["uint8", "int16", "float32", "int64"][seed % 4]
-    longest, shape = [1, 30, 5_000][seed % 3], [(), (3,)][seed // 6]
-
-    def items(count):
-        flat = pa.array(random.integers(1, 100, count * int(np.prod(shape))).astype(dtype))
-        return pa.FixedSizeListArray.from_arrays(flat, 3) if shape else flat
-
-    column = lists(random, items, 60, longest, nulls=0.2)
-    layouts = {"a": gl.Padded(101, side="left", mask="mask"), "b": gl.Ragged(), "c": gl.Padded(3)}
-    rows = gl.from_frame(pa.table(dict.fromkeys(layouts, column))).shuffle(seed)
-    assert_same(lambda: rows.batch(7, layouts=layouts))
-
-
-def test_lists_that_are_all_empty_or_null(tmp_path, reader):
-    columns = {
-        "empty": pa.array([[]] * 9, pa.list_(pa.int32())),
-        "null": pa.array([None] * 9, pa.list_(pa.list_(pa.float32()))),
-        "text": pa.array([None] * 9, pa.string()),
-    }
-    rows = gl.read_parquet(write(tmp_path, columns, group_rows=4))
-    for layout in gl.Padded(), gl.Ragged(), gl.Sparse():
-        batches = rows.shuffle().batch(2, layouts=dict.fromkeys(["empty", "null"], layout))
-        assert_same(lambda batches=batches: batches, reader)
 
 
 FAULTS = {

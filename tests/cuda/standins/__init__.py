@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from gpuload import devices
 
-from . import launches, runtime
+from . import arrays, launches, runtime
 
 
 def install(patch):
@@ -22,7 +22,4 @@ def install(patch):
         from . import decoder
 
         decoder.install(patch)
-    if "cupy" in sys.modules or find_spec("cupy"):
-        from . import arrays
-
-        patch.setitem(sys.modules, "cupy", arrays.cupy)
+    patch.setitem(sys.modules, "cupy", arrays.cupy)

@@ -99,6 +99,14 @@ def _cast(host, dtype):
     return result
 
 
+def _in_place(compute):
+    def run(array, other):
+        array[:] = _kernel(lambda a, b: compute(a.copy(), b), flushes=True)(array, other)
+        return array
+
+    return run
+
+
 class ndarray:
     __array_ufunc__ = __iter__ = __hash__ = None
 
@@ -197,12 +205,7 @@ for _name in "take", "copy", "any", "all", "sum", "min", "max", "argmax":
 for _name in "add", "sub", "mul", "floordiv", "mod", "and", "or", "lshift", "rshift":
     for _method in f"__{_name}__", f"__r{_name}__":
         setattr(ndarray, _method, _kernel(getattr(np.ndarray, _method), flushes=True))
-
-    def _in_place(self, other, compute=getattr(operator, f"__i{_name}__")):
-        self[:] = _kernel(lambda a, b: compute(a.copy(), b), flushes=True)(self, other)
-        return self
-
-    setattr(ndarray, f"__i{_name}__", _in_place)
+    setattr(ndarray, f"__i{_name}__", _in_place(getattr(operator, f"__i{_name}__")))
 for _name in "eq", "ne", "lt", "le", "gt", "ge", "neg", "invert":
     setattr(ndarray, f"__{_name}__", _kernel(getattr(operator, _name), flushes=True))
 assert all(hasattr(real.ndarray, name) for name in vars(ndarray) if not name.startswith("_"))

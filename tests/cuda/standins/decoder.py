@@ -79,18 +79,19 @@ def _read_parquet(*arguments, **keywords):
     settings, stream = given["options"].settings, runtime.get_current_stream()
     assert rmm.pylibrmm.stream.Stream(given["stream"]).__cuda_stream__() == (0, stream.ptr)
     assert stream.ptr and given["mr"] is rmm.mr.get_per_device_resource(runtime.get_device())
-    assert not (settings["use_pandas_metadata"] or settings["use_arrow_schema"])
     calls.append(settings)
 
-    paths, names = settings["paths"], settings["column_names"]
-    schemas = {child.name(): child for child in footers(paths).schema().root().children()}
-    files = list(map(pq.ParquetFile, paths))
+    schemas = {each.name(): each for each in footers(settings["paths"]).schema().root().children()}
+    files, names = (
+        list(map(pq.ParquetFile, settings["paths"])),
+        settings.get("column_names", schemas),
+    )
     if "set_row_groups" in settings:
         each = zip(files, settings["set_row_groups"], strict=True)
         table = pa.concat_tables(file.read_row_groups(groups, names) for file, groups in each)
     else:
         table = pa.concat_tables(file.read(names) for file in files)
-        table = table.slice(settings["set_skip_rows"], settings["set_num_rows"])
+        table = table.slice(settings.get("set_skip_rows", 0), settings.get("set_num_rows"))
     columns = [column_of(table[name].combine_chunks(), schemas[name]) for name in names]
     stream.synchronize()
     return plc.io.TableWithMetadata(plc.Table(columns), [(name, []) for name in names])
