@@ -42,6 +42,12 @@ from .steps.window_along import WindowAlong
 Columns = str | Sequence[str]
 
 
+def _one_by_one(method: str, columns: tuple[Any, ...]) -> tuple[Any, ...]:
+    if any(isinstance(column, list | tuple) for column in columns):
+        raise TypeError(f"{method} takes its columns one by one, as in {method}(*names)")
+    return columns
+
+
 class Dataset:
     """An immutable, lazy description of rows. Each method returns a new one.
 
@@ -57,7 +63,7 @@ class Dataset:
 
     def select(self, *columns: Selector) -> "Dataset":
         """Keep these columns: names, parents of ``"a.b"`` names, or patterns for whole names."""
-        return self._rowwise(Select, columns)
+        return self._rowwise(Select, _one_by_one("select", columns))
 
     def rename(self, /, **new_from_old: str) -> "Dataset":
         """Rename columns, as in ``rename(input_ids="tokens")``."""
@@ -117,7 +123,7 @@ class Dataset:
 
     def sort(self, *columns: str) -> "Dataset":
         """Sort stably, in ascending order with nulls last. This holds all rows in memory."""
-        return Dataset(Sort(self._step, columns))
+        return Dataset(Sort(self._step, _one_by_one("sort", columns)))
 
     def window(
         self,

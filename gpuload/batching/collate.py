@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
+from typing import TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -75,9 +77,7 @@ class Collation:
         device, schema = block.device, block.schema
         plain = {name: c for name, c in block.stored.items() if self._is_plain(name, c)}
         columns = block.without(plain).columns()
-        in_order = (
-            device.xp.arange(block.rows, dtype=np.int64) if len(block.index) < len(schema) else None
-        )
+        in_order = cache(partial(device.xp.arange, block.rows, dtype=np.int64))
         tables = Table.where_faster(block.select(plain), edges)
         parts: list[Collator] = [*tables]
         for name, field in block.without([n for t in tables for n in t.types]).schema.items():
@@ -85,15 +85,17 @@ class Collation:
             if (tensor := layouts.as_tensor(field, layout)) is None:
                 parts.append(collators.Objects(name, block.holding({name: columns[name]}), edges))
                 continue
-            column, index = columns.get(name), in_order
-            if column is None:
-                column, index = plain[name], block.index.get(name, in_order)
-            elif not is_object(field.type):
+            if name in plain:
+                index = block.index[name] if name in block.index else in_order()
+                parts.append(collators.Plain(name, plain[name], index, edges))
+                continue
+            column = columns[name]
+            if not is_object(field.type):
                 column = without_nulls(device, name, column)
                 remedy = "cast it to a narrower dtype yourself, or enable 64 bits in JAX"
                 column = cast(device, name, column, self.retype(field.type), remedy)
             if isinstance(column, Values) and layout is None:
-                parts.append(collators.Plain(name, column, index, edges))
+                parts.append(collators.Plain(name, column, in_order(), edges))
             else:
                 nest = Nest(
                     device, trim(device, column) if len(levels(column)[0]) > 2 else column, edges
@@ -106,7 +108,7 @@ class Collation:
             parts.append(collators.Segments(*ids, edges))
         return parts
 
-    def _is_plain(self, name: str, column: object) -> bool:
+    def _is_plain(self, name: str, column: object) -> TypeGuard[Values]:
         """Whether the stored values can be gathered into the batch as they are."""
         if not isinstance(column, Values) or column.valid is not None or name in self.layouts:
             return False

@@ -175,7 +175,7 @@ def common_schema(schemas: Sequence[Schema]) -> Schema:
         if schema.keys() != common.keys():
             raise DataError(
                 f"some rows have the columns {list(common)} and others {list(schema)}; "
-                "give every row the same columns"
+                "select the same columns for all"
             )
         for name in schema:
             promoted = promote(common[name], schema[name], mixed_numbers=True)

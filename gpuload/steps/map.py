@@ -49,8 +49,8 @@ class Map(UserFunction, Edit):
         mapped = frames.from_frame(result, f"the result of {self.call}")
         if mapped.rows != block.rows or _reordered(result):
             raise DataError(
-                f"{self.call} must return the {block.rows} rows that it gets, in order, and gave "
-                f"{mapped.rows} others. Use filter to drop rows, and sort to reorder them"
+                f"{self.call} must return the same rows in order (it got {block.rows} and gave "
+                f"{mapped.rows}). Use filter to drop rows, and sort to reorder them"
             )
         device, was, columns = run.device, block.schema, mapped.to(run.device).stored
         if mapped.device is not CPU:

@@ -45,7 +45,9 @@ class Rename(Edit):
         )
 
     def output(self, schema: Schema) -> Schema:
-        for old in self.new:
+        for old, new in self.new.items():
+            if old not in schema and new in schema:
+                raise ValueError(f"rename takes new=old, so write rename({old}={new!r})")
             schema.field(old)
         renamed = Schema()
         for name, field in schema.items():
