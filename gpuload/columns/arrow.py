@@ -5,6 +5,7 @@ stores the leaves.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, is_object, storag
 from .column import Column, Lists, Values, as_lists, folded, map_rows, with_nulls
 
 _VIEWS = pa.ListViewType, pa.LargeListViewType
-_LISTS = pa.ListType, pa.LargeListType, *_VIEWS
+_LISTS = pa.ListType, pa.LargeListType, pa.MapType, *_VIEWS
 
 
 def fields(name: str, type: pa.DataType) -> Iterator[tuple[str, Field]]:
@@ -73,7 +74,7 @@ def leaves(array: pa.Array) -> list[Column]:
     if isinstance(type, pa.BaseExtensionType) and type != BFLOAT16:
         return leaves(array.storage.cast(_element(type)))
     if pa.types.is_dictionary(type):
-        return leaves(array.dictionary_decode())
+        return leaves(_wide_strings(array.dictionary).take(array.indices))
     if pa.types.is_run_end_encoded(type):
         from pyarrow.compute import run_end_decode
 
@@ -127,6 +128,13 @@ def _spans(array: pa.Array) -> tuple[Host, Host, int, int]:
     return starts - first, lengths, first, max(int((starts + lengths).max()), first)
 
 
+def _wide_strings(array: pa.Array) -> pa.Array:
+    """Arrow cannot take from views, nor take more than 2 GiB with narrow offsets."""
+    wide = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
+    plain = not isinstance(array.type, pa.BaseExtensionType) and _element(array.type) in wide
+    return array.cast(wide[_element(array.type)]) if plain else array
+
+
 def _byte_strings(array: pa.Array) -> Lists:
     type, rows = _element(array.type), len(array)
     if pa.types.is_null(type):
@@ -136,7 +144,7 @@ def _byte_strings(array: pa.Array) -> Lists:
         )
     if pa.types.is_decimal(type):
         array = array.cast(type).view(pa.binary(type.byte_width))
-    if array.type not in (pa.string(), pa.binary(), pa.large_string()):
+    if array.type not in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
         array = array.cast(pa.large_binary())
     starts, lengths, first, last = _spans(array)
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[first:last]
@@ -147,7 +155,14 @@ def _fixed_lists(array: pa.FixedSizeListArray) -> list[Column]:
     rows, size, valid = len(array), array.type.list_size, _validity(array)
     items = leaves(array.values.slice(array.offset * size, rows * size))
     columns = [folded(CPU, leaf, rows, size) for leaf in items]
-    return columns if valid is None else [with_nulls(CPU, column, valid) for column in columns]
+    return columns if valid is None else [_null_slots(column, valid) for column in columns]
+
+
+def _null_slots(column: Column, valid: Host) -> Column:
+    """A null list of a fixed size is a list of nulls, whatever Arrow has left in its slots."""
+    if isinstance(column, Lists) and column.size is not None:
+        return replace(column, items=_null_slots(column.items, valid.repeat(column.size)))
+    return with_nulls(CPU, column, valid)
 
 
 def _tensors(array: pa.ExtensionArray) -> Column:
@@ -158,6 +173,14 @@ def _tensors(array: pa.ExtensionArray) -> Column:
         return np.ascontiguousarray(flat.reshape(len(flat), *type.shape).transpose(axes))
 
     return map_rows(_fixed_lists(array.storage)[0], shape)
+
+
+def from_times(times: Host) -> pa.Array:
+    """Convert NumPy's times. Arrow has dates in days, and otherwise no unit above the second."""
+    days, kind = np.dtype("datetime64[D]"), times.dtype.kind
+    is_date = kind == "M" and np.can_cast(times.dtype, days)
+    unit = days if is_date else np.promote_types(times.dtype, f"{kind}8[s]")
+    return pa.array(times.astype(unit, copy=False))
 
 
 def to_arrow(column: Column) -> pa.Array:

@@ -36,6 +36,8 @@ from .column import (
 from .gather import compact, concat, take, trim
 from .spans import first_flagged
 
+_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+
 
 def can_cast(source: pa.DataType) -> bool:
     return not is_object(source) or pa.types.is_null(source) or pa.types.is_decimal(source)
@@ -65,7 +67,9 @@ def cast(device: Device, name: str, column: Column, type: pa.DataType, remedy: s
             value = device.download(data[found : found + 1][flags[found : found + 1]])[0]
             raise DataError(f"column {name!r} holds {value}, which {Field(type)} cannot; {remedy}")
     with np.errstate(invalid="ignore", over="ignore"):
-        data = _to_float(device, data, type) if is_float(type) else data.astype(storage(type))
+        data = (
+            _to_float(device, data, type) if is_float(type) else device.astype(data, storage(type))
+        )
     return with_leaf(column, Values(data * scale if scale > 1 else data, type, leaf.valid))
 
 
@@ -87,9 +91,9 @@ def _to_float(device: Device, data: Array, type: pa.DataType) -> Array:
     """Convert, with one NaN for all, since devices keep different bits of a NaN."""
     xp, floats = device.xp, data.dtype.kind == "f"
     if type.bit_width == 16:  # Through float32, so that every device rounds alike.
-        data = data.astype(np.float32)
+        data = device.astype(data, np.float32)
     if type != BFLOAT16:
-        data = data.astype(storage(type))
+        data = device.astype(data, storage(type))
         return xp.where(xp.isnan(data), data.dtype.type(np.nan), data) if floats else data
     bits = data.view(np.uint32)
     rounded = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
@@ -108,9 +112,13 @@ def _from_decimals(
         converted = decimals.cast(pa.string()).cast(pa.float64())
     else:
         try:
-            converted = decimals.cast(type if is_object(type) else pa.int64())
+            converted = decimals.cast(
+                type if is_object(type) or pa.types.is_integer(type) else pa.int64()
+            )
         except pa.ArrowInvalid as error:
-            raise DataError(f"column {name!r} does not fit {Field(type)}: {error}") from error
+            raise DataError(
+                f"column {name!r} does not fit {Field(type)} ({error}); cast it to a float"
+            ) from error
     return cast(device, name, map_arrays(arrow.leaves(converted)[0], device.upload), type, remedy)
 
 
@@ -158,20 +166,30 @@ def _reshape(device: Device, column: Column, field: Field) -> Column:
 def stored(value: Any, type: pa.DataType, what: str) -> Any:
     """Convert a user's value to what a column of numbers or times stores for it."""
     try:
-        if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-            value = pa.scalar(value, type).value
-        if isinstance(value, str | bytes) or not (is_float(type) or value == int(value)):
+        given = _ticks(value, type) if isinstance(value, _TIMES) else value
+        if isinstance(given, str | bytes) or not (is_float(type) or given == int(given)):
             raise ValueError
-        number = float(value) if is_float(type) else int(value)
+        number = float(given) if is_float(type) else int(given)
         with np.errstate(over="ignore"):
             result = np.array(number, numpy_dtype(type))
         if math.isinf(result) != math.isinf(number) or not (is_float(type) or result == number):
             raise ValueError
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, OverflowError, pa.ArrowException):
         raise ValueError(
             f"{what} {value!r} does not fit {Field(type)}; choose another, or cast the column"
         ) from None
     return result.view(storage(type))[()]
+
+
+def _ticks(time: Any, type: pa.DataType) -> int:
+    """Count a time in the type's unit, unless that would round it."""
+    if hasattr(time, "to_numpy"):  # pandas' times have nanoseconds, which Arrow would not infer.
+        time = time.to_numpy()
+    exact = arrow.from_times(np.array([time])) if isinstance(time, np.generic) else pa.array([time])
+    converted = exact.cast(type)
+    if not pa.types.is_temporal(type) or converted.cast(exact.type) != exact:
+        raise ValueError
+    return converted[0].value
 
 
 def filler(name: str, value: Any, type: pa.DataType) -> Column:
@@ -183,7 +201,7 @@ def filler(name: str, value: Any, type: pa.DataType) -> Column:
         value = decimal.Decimal(str(value))
     try:
         array = pa.array([value], None if pa.types.is_null(type) else type)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except (pa.ArrowException, OverflowError):
         array = pa.nulls(1)
     if array.null_count or pa.types.is_nested(array.type):
         raise ValueError(f"{what} {value!r} does not fit {Field(type)}")

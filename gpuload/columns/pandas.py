@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from ..devices import CPU
 from ..errors import DataError
-from ..schema import is_float
+from ..schema import Field, is_float
 from .block import Block
+from .column import Column
 from .rows import from_values
 
 
@@ -34,25 +35,28 @@ def _to_series(array: pa.Array) -> Any:
 
 
 def from_frame(frame: Any, where: str) -> Block:
-    block = Block(CPU, {}, len(frame))
-    if not frame.columns.is_unique:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise DataError(f"{where} has two columns named {twice!r}; rename one")
+    columns: dict[str, Column] = {}
     for label, series in frame.items():
-        block = block.merged(_from_series(str(label), series, where))
-    return block
+        for name, column in _from_series(str(label), series, where).items():
+            if columns.setdefault(name, column) is not column:
+                raise DataError(f"{where} has two columns named {name!r}; rename one")
+    return Block(CPU, columns, len(frame))
 
 
-def _from_series(name: str, series: Any, where: str) -> Block:
-    if series.dtype == object and any(
-        np.ndim(v) > 1 for v in series.dropna()[:1] if hasattr(v, "ndim")
-    ):
-        values = [value if hasattr(value, "ndim") else None for value in series]
-        return Block(CPU, from_values(name, values, None), len(series))
+def _from_series(name: str, series: Any, where: str) -> dict[str, Column]:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    if series.dtype == object:
+        values = series.to_numpy(na_value=None, copy=True).tolist()
+        sample = next((value for value in values if value is not None), None)
+        axes = getattr(sample, "ndim", 0)
+        is_vector = isinstance(sample, np.ndarray) and axes == 1
+        if not (is_vector or isinstance(sample, list | tuple | dict)):  # Arrow does those faster.
+            return from_values(name, values, Field(pa.null(), (None,)) if axes == 1 else None)
     try:
         array = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError) as error:
         raise DataError(
             f"column {name!r} of {where} must hold values of one kind: {error}"
         ) from error
-    return Block.from_arrow(pa.table({name: array}), where)
+    return Block.from_arrow(pa.table({name: array}), where).stored

@@ -1,6 +1,7 @@
 """Blocks to rows of Python and NumPy values, and back."""
 
 import dataclasses
+import datetime
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from ..devices import CPU
 from ..errors import DataError
-from ..schema import Field, is_float, is_number, number_type, numpy_dtype, storage
+from ..schema import Field, is_float, is_number, is_object, number_type, numpy_dtype, storage
 from . import arrow
 from .block import Block
 from .cast import without_nulls
@@ -19,6 +20,9 @@ from .spans import offsets_of
 Row = dict[str, Any]
 
 _ROWS_AT_ONCE = 1024  # Overlapping windows take their full size here.
+_PANDAS_NULLS = "NAType", "NaTType"
+# Arrow would convert one of these to another, and lose a part of it. A datetime is also a date.
+_UNMIXABLE = datetime.datetime, datetime.date, datetime.time, datetime.timedelta, str, bytes
 
 
 def to_rows(block: Block) -> Iterator[Row]:
@@ -35,14 +39,20 @@ def to_objects(name: str, column: Column) -> list[Any]:
     try:
         return arrow.to_arrow(column).to_pylist()
     except UnicodeDecodeError as error:
-        raise DataError(f"column {name!r} holds text that is not UTF-8: {error}") from error
+        raise DataError(
+            f"column {name!r} holds text that is not UTF-8 ({error}); Ragged() gives its bytes"
+        ) from error
+    except OverflowError as error:
+        raise DataError(
+            f"column {name!r} holds a time that Python cannot ({error}); cast it to int64"
+        ) from error
 
 
 def _to_values(name: str, column: Column, nested: bool = False) -> Any:
     """A sequence of rows, with numbers in NumPy's types wherever those can hold them."""
+    if is_object(column.field.type) or pa.types.is_time(column.field.type):
+        return to_objects(name, column)
     if isinstance(column, Lists):
-        if column.is_bytes:
-            return to_objects(name, column)
         items, ends = _to_values(name, column.items, nested=True), column.starts + column.lengths
         rows = [items[a:b] for a, b in zip(column.starts.tolist(), ends.tolist(), strict=True)]
         if isinstance(column.items, Values):
@@ -54,9 +64,8 @@ def _to_values(name: str, column: Column, nested: bool = False) -> Any:
     if nested and is_float(column.type):
         column = without_nulls(CPU, name, column)
         assert isinstance(column, Values)
-    data = column.data.view(_shown_as(column.type, column.data.dtype)).copy()
-    if pa.types.is_date32(column.type):
-        data = data.astype("datetime64[D]")
+    shown = _shown_as(column.type)
+    data = column.data.view(shown).copy() if is_number(column.type) else column.data.astype(shown)
     if column.valid is None or column.valid.all():
         return data
     if data.ndim == 1:
@@ -65,19 +74,19 @@ def _to_values(name: str, column: Column, nested: bool = False) -> Any:
     return [data[i] if column.valid[i].all() else with_none[i] for i in range(len(data))]
 
 
-def _shown_as(type: pa.DataType, stored: np.dtype[Any]) -> Any:
-    if pa.types.is_timestamp(type):
-        return f"datetime64[{type.unit}]"
-    if pa.types.is_duration(type):
-        return f"timedelta64[{type.unit}]"
-    return numpy_dtype(type) if is_number(type) else stored
+def _shown_as(type: pa.DataType) -> Any:
+    if is_number(type):
+        return numpy_dtype(type)
+    if pa.types.is_date(type):
+        return "datetime64[D]" if pa.types.is_date32(type) else "datetime64[ms]"
+    return f"{'timedelta64' if pa.types.is_duration(type) else 'datetime64'}[{type.unit}]"
 
 
 def _array_if_whole(row: Any, type: pa.DataType) -> Any:
     """A row is an array unless it holds a null itself, whatever its neighbours hold."""
     if isinstance(row, np.ndarray) or any(item is None or isinstance(item, list) for item in row):
         return row
-    return np.array(row, None if row else _shown_as(type, storage(type)))
+    return np.array(row, None if row else _shown_as(type))
 
 
 def _blanked(rows: list[Any], valid: Any) -> list[Any]:
@@ -102,6 +111,10 @@ def _transposed(rows: Sequence[Any], prefix: str) -> dict[str, list[Any]]:
     def as_mapping(row: Any) -> Any:
         if isinstance(row, Mapping) or (row is None and prefix):
             return row
+        if not dataclasses.is_dataclass(row) and prefix:
+            raise DataError(
+                f"column {prefix[:-1]!r} must hold values of one kind, not dicts and {row!r}"
+            )
         if not dataclasses.is_dataclass(row):
             raise TypeError(f"a row must be a dict or a dataclass, not {type(row).__name__}")
         return {field.name: getattr(row, field.name) for field in dataclasses.fields(row)}
@@ -118,12 +131,14 @@ def _transposed(rows: Sequence[Any], prefix: str) -> dict[str, list[Any]]:
 
 
 def from_values(name: str, values: Sequence[Any], hint: Field | None) -> dict[str, Column]:
+    if any(kind.__name__ in _PANDAS_NULLS for kind in set(map(type, values))):
+        values = [None if type(value).__name__ in _PANDAS_NULLS else value for value in values]
     sample = next((value for value in values if value is not None), None)
     if _is_record(sample):
         fields = _transposed(values, f"{name}.").items()
         return {n: c for key, v in fields for n, c in from_values(key, v, None).items()}
     try:
-        if isinstance(sample, list | tuple) or getattr(sample, "ndim", False):
+        if isinstance(sample, list | tuple | range) or getattr(sample, "ndim", False):
             return _from_sequences(name, values, hint)
         if hasattr(sample, "dtype") and not isinstance(sample, np.generic):  # A 0-d tensor.
             values = [None if value is None else np.asarray(value)[()] for value in values]
@@ -133,46 +148,87 @@ def from_values(name: str, values: Sequence[Any], hint: Field | None) -> dict[st
 
 
 def _from_scalars(values: Sequence[Any], hint: Field | None) -> Column:
-    if len(set(map(type, values))) == 1 and isinstance(values[0], np.generic):
-        return from_array(np.array(values))
-    array = pa.array(values)
-    same_kind = hint is not None and array.type.id in (hint.type.id, pa.null().id)
-    if hint is not None and same_kind and pa.types.is_temporal(hint.type):
-        array = pa.array(values, hint.type)  # Python's times do not tell their unit.
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and all(issubclass(kind, np.generic) for kind in kinds):
+        return _among_nulls(from_array(np.array([v for v in values if v is not None])), values)
+    if len({next((k for k in _UNMIXABLE if issubclass(kind, k)), None) for kind in kinds}) > 1:
+        raise TypeError(f"it has {' and '.join(sorted(kind.__name__ for kind in kinds))}")
+    try:
+        array = pa.array(values)
+    except OverflowError:
+        array = pa.array(values, pa.uint64())
+    if pa.types.is_timestamp(array.type) or pa.types.is_duration(array.type):
+        array = _times(values, array)
+    if hint is not None and not hint.shape and _same_times(array.type, hint.type):
+        array = array.cast(hint.type)  # Python's times do not tell their unit.
     return Block.from_arrow(pa.table({"": array}), "the rows").stored[""]
+
+
+def _times(values: Sequence[Any], array: pa.Array) -> pa.Array:
+    """Arrow's inference drops pandas' nanoseconds, and takes a time without a zone for UTC."""
+    if len({getattr(value, "tzinfo", None) is None for value in values if value is not None}) > 1:
+        raise TypeError("it has times with a zone and times without")
+    if not any(getattr(value, "unit", None) == "ns" for value in values):
+        return array
+    is_duration = pa.types.is_duration(array.type)
+    return pa.array(values, pa.duration("ns") if is_duration else pa.timestamp("ns", array.type.tz))
+
+
+def _same_times(found: pa.DataType, was: pa.DataType) -> bool:
+    """Whether these are times that differ only in what Python's values cannot show."""
+    if pa.types.is_null(found):
+        return pa.types.is_temporal(was)
+    if pa.types.is_timestamp(found) and pa.types.is_timestamp(was):
+        return (found.tz is None) == (was.tz is None)
+    kinds = pa.types.is_date, pa.types.is_time, pa.types.is_duration
+    return any(kind(found) and kind(was) for kind in kinds)
+
+
+def _among_nulls(present: Column, values: Sequence[Any]) -> Column:
+    """Spread the rows of the values that are not None to their places."""
+    if len(present) == len(values):
+        return present
+    valid = np.array([value is not None for value in values])
+    places = np.maximum(np.cumsum(valid) - 1, 0)
+    return with_nulls(CPU, map_rows(present, lambda array: array[places]), valid)
 
 
 def from_array(array: np.ndarray[Any, Any]) -> Column:
     if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16":
         type = number_type(array.dtype.name)
-        return Values(np.ascontiguousarray(array, array.dtype.name).view(storage(type)), type)
+        data = np.ascontiguousarray(array, array.dtype.name).view(storage(type))
+        masked = hasattr(array, "mask") and np.ma.is_masked(array)
+        return Values(data, type, np.ascontiguousarray(~np.ma.getmask(array)) if masked else None)
     flat = array.ravel()
-    column = arrow.leaves(pa.array(flat.tolist() if flat.dtype.kind in "SU" else flat))[0]
+    if flat.dtype.kind in "cV":
+        raise DataError(f"there are no columns of {flat.dtype}; give each part its own column")
+    convert = arrow.from_times if flat.dtype.kind in "mM" else pa.array
+    column = arrow.leaves(convert(flat.tolist() if flat.dtype.kind in "SU" else flat))[0]
     for axis in range(array.ndim - 1, 0, -1):
         column = folded(CPU, column, int(np.prod(array.shape[:axis])), array.shape[axis])
     return column
 
 
 def _from_sequences(name: str, values: Sequence[Any], hint: Field | None) -> dict[str, Column]:
-    valid = np.array([value is not None for value in values])
     present = [value for value in values if value is not None]
-    if any(isinstance(value, str | bytes) for value in present):
-        raise TypeError("it has both lists and strings")
-    varies = hint is not None and hint.shape[:1] == (None,)
-    if not any(isinstance(value, list | tuple) for value in present):
-        present = list(map(np.asarray, present))
-        if len({array.shape for array in present}) == 1 and not varies:
-            column = from_array(np.stack(present))
-            if valid.all():
-                return {name: column}
-            spread = np.maximum(np.cumsum(valid) - 1, 0)
-            return {name: with_nulls(CPU, map_rows(column, lambda array: array[spread]), valid)}
-
-    if all(isinstance(v, np.ndarray) and v.shape[1:] == present[0].shape[1:] for v in present):
-        items = {name: from_array(np.concatenate([v for v in present if len(v)] or present))}
-    else:
+    kinds = set(map(type, present))
+    if any(issubclass(kind, str | bytes | Mapping) for kind in kinds):
+        raise TypeError("it has lists, and also strings or dicts")
+    items = None
+    if not any(issubclass(kind, list | tuple | range) for kind in kinds):
+        present = list(map(np.asanyarray, present))
+        filled = [array for array in present if len(array)] or present
+        # NumPy would join numbers of two kinds as floats, and numbers with text as text.
+        if len({(array.dtype.kind, array.shape[1:]) for array in filled}) == 1:
+            xp: Any = np.ma if any(hasattr(array, "mask") for array in filled) else np
+            varies = hint is not None and hint.shape[:1] == (None,)
+            if len({array.shape for array in present}) == 1 and not varies:
+                return {name: _among_nulls(from_array(xp.stack(present)), values)}
+            items = {name: from_array(xp.concatenate(filled))}
+    if items is None:
         inner = None if hint is None else Field(hint.type, hint.shape[1:])
         items = from_values(name, [item for value in present for item in value], inner)
     lengths = np.array([0 if value is None else len(value) for value in values], np.int64)
-    starts, held = offsets_of(CPU, lengths)[:-1], None if valid.all() else valid
+    held = None if len(present) == len(values) else np.array([v is not None for v in values])
+    starts = offsets_of(CPU, lengths)[:-1]
     return {key: Lists(starts, lengths, column, held) for key, column in items.items()}

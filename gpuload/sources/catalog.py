@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from ..columns import arrow
 from ..errors import DataError
 from ..schema import Field, Schema, promote
-from .footers import File
+from .footers import File, Layout
+
+_UNNAMED_INDEX = "__index_level_", "__null_dask_index__"
 
 
 class Catalog:
@@ -17,16 +18,17 @@ class Catalog:
         self._keys = keys
         # Writers guess at the types of a file without rows, so it has a say only on its own.
         with_rows = [file for file in files if file.metadata.num_rows or any(file.row_counts())]
-        self._models = list({file.layout: file for file in reversed(with_rows or files)}.values())
-        order = {file: number for number, file in enumerate(files)}
-        self._models.sort(key=order.__getitem__)
+        first_with: dict[Layout, File] = {}
+        for file in with_rows or files:
+            first_with.setdefault(file.layout, file)
+        self._models = list(first_with.values())
         stored = (name for file in self._models for name in file.layout.leaves)
         self.names = list(dict.fromkeys([*stored, *keys]))
 
     @property
     def defaults(self) -> list[str]:
-        """Every column but the unnamed index of a pandas frame."""
-        return [name for name in self.names if not name.startswith("__index_level_")]
+        """Every column but the unnamed index of a pandas or Dask frame."""
+        return [name for name in self.names if not name.startswith(_UNNAMED_INDEX)]
 
     def schema(self, names: Iterable[str]) -> Schema:
         return Schema({name: self._field(name) for name in names})
@@ -36,7 +38,7 @@ class Catalog:
         if not having:
             return Field(self._keys[name])
         if len(having) < len(self._models) and name not in self._keys:
-            lacking = next(file for file in self._models if file not in having)
+            lacking = next(file for file in self._models if name not in file.layout.leaves)
             raise DataError(
                 f"column {name!r} is in {having[0].path} but not in {lacking.path}; "
                 "pass columns= to read those that all files have"
@@ -44,9 +46,7 @@ class Catalog:
         common, model = having[0].layout.leaves[name].field, having[0]
         for file in having:
             field = file.layout.leaves[name].field
-            arrow.check(name, field, file.path)
-            if name in file.layout.ambiguous:
-                raise DataError(f"{file.path} has two columns named {name!r}; leave it out")
+            file.layout.check(name, file.path)
             if (promoted := promote(common, field)) is None:
                 raise DataError(
                     f"column {name!r} is {model.layout.leaves[name].field} in {model.path} but "

@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..schema import Schema
 from ..steps.regroup import Regroup
 from ..steps.run import Run
 from ..steps.step import Step
+from . import chunks
 from .footers import File
 
 _OPERATORS = "=", "==", "!=", "<", "<=", ">", ">=", "in", "not in"
@@ -31,30 +33,53 @@ class Predicate(NamedTuple):
 
     def passing(self, values: pa.Array) -> Host:
         """Apply pyarrow's own meaning of the test, with its casts and its treatment of nulls."""
+        if values.type == pa.float16():  # Arrow does not compare these.
+            values = values.cast(pa.float32())
         table = pa.table({"values": values, _ROW: np.arange(len(values))})
-        kept = table.filter(pq.filters_to_expression([("values", self.op, self.value)]))
+        kept = table.filter(pq.filters_to_expression([("values", self.op, self._for(values.type))]))
         mask = np.zeros(len(values), np.bool_)
         mask[kept[_ROW].to_numpy()] = True
         return mask
 
+    def _for(self, type: pa.DataType) -> Any:
+        """The value in Arrow. Left to itself, Arrow would drop nanoseconds and overflow uint64."""
+        several = self.op.endswith("in")
+        given, exact = self.value if several else [self.value], None
+        if type == pa.uint64() and all(
+            isinstance(v, int | np.integer) and v >= 0 for v in given if v
+        ):
+            exact = type
+        elif any(getattr(value, "nanoseconds", 0) for value in given):
+            exact = pa.duration("ns")
+        elif times := [value for value in given if getattr(value, "nanosecond", 0)]:
+            exact = pa.timestamp("ns", times[0].tzinfo)
+        return (pa.array if several else pa.scalar)(self.value, exact)
+
     def may_pass(self, least: pa.Array, most: pa.Array) -> Host:
         """Whether a row may pass, given bounds that leave out nulls and NaN, and may be unknown."""
-        possible = np.ones(len(least), np.bool_)
-        for bounds, op, value in self._implied(least, most):
-            unknown = pc.is_null(bounds, nan_is_null=True).to_numpy(zero_copy_only=False)
-            possible &= unknown | Predicate("", op, value).passing(bounds)
-        return possible
+        unknown = (pc.is_null(bounds, nan_is_null=True) for bounds in (least, most))
+        return pc.or_(*unknown).to_numpy(zero_copy_only=False) | self._within(least, most)
 
-    def _implied(self, least: pa.Array, most: pa.Array) -> Iterable[tuple[pa.Array, str, Any]]:
+    def _within(self, least: pa.Array, most: pa.Array) -> Host | bool:
         if self.op in ("<", "<=", ">", ">="):
-            return [(least if "<" in self.op else most, self.op, self.value)]
+            return self.passing(least if "<" in self.op else most)
         if self.op in ("=", "=="):
-            return [(least, "<=", self.value), (most, ">=", self.value)]
-        # Membership casts its values to the column's type, which for floats would round them.
-        exact = not pa.types.is_floating(least.type)
-        if self.op == "in" and exact and self.value and None not in self.value:
-            return [(least, "<=", max(self.value)), (most, ">=", min(self.value))]
-        return []
+            return self._replace(op="<=").passing(least) & self._replace(op=">=").passing(most)
+        if pa.types.is_floating(least.type):  # The other tests may pass a NaN.
+            return True
+        if self.op == "!=":
+            return self.passing(least) | self.passing(most)
+        if self.op == "in" and None not in self.value:
+            return _any_between(self._for(least.type).cast(least.type), least, most)
+        return True
+
+
+def _any_between(values: pa.Array, least: pa.Array, most: pa.Array) -> Host:
+    """Ranks make integers of values of any type."""
+    ranks = pc.rank(pa.concat_arrays([least, most, values]), tiebreaker="dense").to_numpy()
+    low, high, members = np.split(ranks, [len(least), 2 * len(least)])
+    members = np.sort(members)
+    return members.searchsorted(low) < members.searchsorted(high, "right")
 
 
 class Filters:
@@ -64,7 +89,7 @@ class Filters:
         try:
             nested = [given] if isinstance(given[0][0], str) else given
             self.clauses = [[_test(*parts) for parts in clause] for clause in nested]
-        except (TypeError, IndexError):
+        except (TypeError, IndexError, KeyError):
             raise TypeError(
                 f"filters must be a list of (column, op, value), or a list of such lists: {given!r}"
             ) from None
@@ -81,12 +106,12 @@ class Filters:
                 )
             try:
                 test.passing(pa.nulls(1, field.type))
-            except (pa.ArrowException, OverflowError) as error:
+            except (pa.ArrowException, OverflowError, TypeError) as error:
                 raise ValueError(
                     f"the filter {tuple(test)} does not suit the column, which is {field}: {error}"
                 ) from None
 
-    def _combine(self, count: int, outcome: Any) -> Host:
+    def _combine(self, count: int, outcome: Callable[[Predicate], Host | bool]) -> Host:
         masks = (
             functools.reduce(operator.and_, map(outcome, clause), np.ones(count, np.bool_))
             for clause in self.clauses
@@ -94,7 +119,7 @@ class Filters:
         return functools.reduce(operator.or_, masks)
 
     def passing(self, columns: Mapping[str, pa.Array], count: int) -> Host:
-        """Predicate rows exactly. A test of a column that is not given passes."""
+        """Test rows exactly. A test of a column that is not given passes."""
         return self._combine(
             count, lambda t: t.column not in columns or t.passing(columns[t.column])
         )
@@ -116,22 +141,31 @@ def _test(column: str, op: str, value: Any) -> Predicate:
     if one_of("a filter's op", op, _OPERATORS).endswith("in"):
         if isinstance(value, str | bytes):
             raise TypeError
-        value = sorted(value.tolist() if hasattr(value, "tolist") else value, key=repr)
+        value = sorted(pa.array(value).tolist() if hasattr(value, "tolist") else value, key=repr)
     return Predicate(column, op, value)
 
 
 def _bounds(groups: Sequence[tuple[File, int]], name: str, type: pa.DataType) -> list[pa.Array]:
-    def pair(file: File, group: int) -> tuple[Any, Any]:
-        leaf = file.layout.leaves.get(name)
-        statistics = leaf and file.metadata.row_group(group).column(leaf.number).statistics
-        return (
-            (statistics.min, statistics.max)
-            if statistics and statistics.has_min_max
-            else (None, None)
-        )
+    """The least and the greatest value of each row group, or nulls."""
+    parts = [pa.nulls(0, type)]
+    for layout, same in groupby(groups, lambda pair: pair[0].layout):
+        leaf = layout.leaves.get(name)
+        flat = [value for file, group in same for value in _extremes(file, group, name)]
+        # Times are counted in their own file's unit.
+        parts.append(pa.array(flat, type if leaf is None else leaf.field.type).cast(type))
+    both = pa.concat_arrays(parts)
+    return [both[::2], both[1::2]]
 
-    pairs = [pair(file, group) for file, group in groups]
-    return [pa.array([each[side] for each in pairs], type) for side in (0, 1)]
+
+def _extremes(file: File, group: int, name: str) -> tuple[Any, Any]:
+    leaf = file.layout.leaves.get(name)
+    if leaf is None or leaf.int96:
+        return None, None
+    if (statistics := chunks.statistics(file.chunks(group, [name])[0], leaf.physical_type)) is None:
+        return None, None
+    if pa.types.is_temporal(leaf.field.type):  # As Python's, they would lose nanoseconds.
+        return statistics.min_raw, statistics.max_raw
+    return statistics.min, statistics.max
 
 
 class Where(Regroup):

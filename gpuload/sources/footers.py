@@ -1,8 +1,8 @@
 """A Parquet file as its footer describes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,11 +13,13 @@ from ..columns import arrow
 from ..errors import DataError, Error
 from ..fingerprint import digest
 from ..schema import Field
+from . import chunks
 from .discovery import Found
 from .storage import Stamp, Storage
 
 _FOOTERS_AT_ONCE = 32
 _LFS_POINTER = b"version https://git-lfs"
+_ARROW_TYPES = b"ARROW:schema"  # The footer's key for what Parquet's own types cannot say.
 
 
 class Leaf(NamedTuple):
@@ -25,34 +27,45 @@ class Leaf(NamedTuple):
 
     number: int
     field: Field
-    int96: bool
+    physical_type: str
     path: str  # Parquet's own, such as "tokens.list.element".
+
+    @property
+    def int96(self) -> bool:
+        return self.physical_type == "INT96"
 
 
 class Layout:
     """The leaves of one schema, by gpuload's names. Files with equal schemas share one."""
 
     def __init__(self, metadata: Any) -> None:
-        self.schema, self.arrow_schema = metadata.schema, _arrow_schema(metadata)
+        self.schema, self.types = metadata.schema, metadata.schema.to_arrow_schema()
+        self._arrow_types = _arrow_types(metadata)
         self.leaves: dict[str, Leaf] = {}
         self.ambiguous: set[str] = set()
-        described = (
-            leaf
-            for top in self.schema.to_arrow_schema()
-            for leaf in arrow.fields(top.name, top.type)
-        )
-        for number, (name, field) in enumerate(described):
+        described = (leaf for top in self.types for leaf in arrow.fields(top.name, top.type))
+        for number, (name, found) in zip(range(len(self.schema)), described, strict=True):
             column = self.schema.column(number)
-            leaf = Leaf(number, field, column.physical_type == "INT96", column.path)
+            leaf = Leaf(number, found, column.physical_type, column.path)
             if self.leaves.setdefault(name, leaf) is not leaf:
                 self.ambiguous.add(name)
 
     def describes(self, metadata: Any) -> bool:
-        return self.schema.equals(metadata.schema) and self.arrow_schema == _arrow_schema(metadata)
+        if not self.schema.equals(metadata.schema):
+            return False
+        # The stored types come with notes, such as pandas' row count, which may differ.
+        same_bytes = self._arrow_types == _arrow_types(metadata)
+        return same_bytes or self.types.equals(metadata.schema.to_arrow_schema())
+
+    def check(self, name: str, path: str) -> None:
+        """Refuse a column that cannot be read."""
+        arrow.check(name, self.leaves[name].field, path)
+        if name in self.ambiguous:
+            raise DataError(f"{path} has two columns named {name!r}; leave it out")
 
 
-def _arrow_schema(metadata: Any) -> bytes | None:
-    return (metadata.metadata or {}).get(b"ARROW:schema")
+def _arrow_types(metadata: Any) -> bytes | None:
+    return (metadata.metadata or {}).get(_ARROW_TYPES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +76,28 @@ class File:
     footer_digest: str
     metadata: Any
     layout: Layout
+    _sound: set[int] = field(default_factory=set)  # Leaves whose chunks Arrow has accepted.
 
     @property
     def path(self) -> str:
         return self.found.path
 
     def row_counts(self) -> list[int]:
-        """Per row group. Some writers get the footer's total wrong."""
-        return [self.metadata.row_group(g).num_rows for g in range(self.metadata.num_row_groups)]
+        """Per row group. Some writers leave the footer's total at 0."""
+        metadata = self.metadata
+        counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        if min(counts, default=0) < 0 or metadata.num_rows not in (0, sum(counts)):
+            raise _damaged(self.path, "the row counts in its footer do not add up")
+        return counts
+
+    def chunks(self, group: int, names: Iterable[str]) -> list[Any]:
+        """The footer's entries for these columns of a row group. Get them in no other way."""
+        numbers = [self.layout.leaves[name].number for name in names]
+        if not self._sound.issuperset(numbers):
+            with blaming(self.path):
+                chunks.check(self.metadata, self.stamp[0], numbers)
+            self._sound.update(numbers)
+        return list(map(self.metadata.row_group(group).column, numbers))
 
     def check_unchanged(self) -> None:
         try:
@@ -101,11 +128,15 @@ def blaming(path: str, *innocent: type[Exception]) -> Iterator[None]:
     except Exception as error:  # Every decoder and storage library has its own.
         if isinstance(error, (Error, MemoryError, *innocent)):
             raise
-        if "crypt" in str(error).lower():
+        if "decrypt" in str(error).replace(path, "").lower():
             raise _encrypted(path) from error
-        raise DataError(
-            f"{path} cannot be read: {error}. If it is damaged, replace it or leave it out"
-        ) from error
+        raise _damaged(path, str(error).strip()) from error
+
+
+def _damaged(path: str, reason: str) -> DataError:
+    return DataError(
+        f"{path} cannot be read: {reason}. If it is damaged, replace it or leave it out"
+    )
 
 
 def _encrypted(path: str) -> DataError:
@@ -122,9 +153,7 @@ def open_files(storage: Storage, found: Sequence[Found]) -> list[File]:
             if not stamp[0] and "." not in each.path.rpartition("/")[2]:
                 return None
             footer = _footer(storage, each.path, stamp[0])
-            reader = pq.ParquetReader()
-            reader.open(pa.BufferReader(footer))
-            metadata = reader.metadata
+            metadata = _parse(footer)
             layout = next((known for known in recent[:4] if known.describes(metadata)), None)
             if layout is None:
                 recent.insert(0, layout := Layout(metadata))
@@ -132,6 +161,16 @@ def open_files(storage: Storage, found: Sequence[Found]) -> list[File]:
 
     files = threads.parallel(open_file, found, _FOOTERS_AT_ONCE if storage.remote else 1)
     return [file for file in files if file is not None]
+
+
+def _parse(footer: bytes) -> Any:
+    reader = pq.ParquetReader()
+    try:
+        reader.open(pa.BufferReader(footer))
+    except pa.ArrowNotImplementedError:
+        # One type that Arrow lacks, such as Polars' Int128, must not cost the other columns.
+        reader.open(pa.BufferReader(footer.replace(_ARROW_TYPES, _ARROW_TYPES.lower())))
+    return reader.metadata
 
 
 def _footer(storage: Storage, path: str, size: int) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
@@ -32,9 +33,18 @@ def key_values(found: Sequence[Found], key: str, type: pa.DataType) -> pa.Array:
     if type != pa.string():
         texts = [None if text == "NULL" else text for text in texts]
     try:
-        return pa.array(texts, pa.string()).cast(type)
+        return _strings(texts).cast(type)
     except pa.ArrowException as error:
         raise DataError(
-            f"column {key!r} is stored as {type}, but the folder of {found[0].path} gives it "
+            f"column {key!r} is stored as {type}, but a folder such as {found[0].path}'s gives it "
             f"another kind of value ({error}); leave it out"
         ) from error
+
+
+def _strings(texts: Sequence[str | None]) -> pa.Array:
+    """``pa.array`` would import pandas, which takes longer than a small read."""
+    encoded = [(text or "").encode() for text in texts]
+    valid = np.packbits([text is not None for text in texts], bitorder="little")
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)

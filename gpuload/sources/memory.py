@@ -1,6 +1,7 @@
 """``from_frame`` and ``from_rows``."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -8,7 +9,7 @@ from ..columns import frames, rows
 from ..columns.block import Block, common_schema
 from ..columns.column import Lists, Values, levels
 from ..devices import CPU
-from ..errors import whole
+from ..errors import DataError, whole
 from ..fingerprint import call, code, digest
 from ..steps.pieces import Piece, Span
 from ..steps.resident import Place, pieces_of, read_places
@@ -76,7 +77,16 @@ def from_frame(data: Any, block_bytes: int) -> Frame:
     if frames.library(data) and hasattr(data, "columns"):
         named = [name for name in data.index.names if name is not None and name not in data.columns]
         data = data.reset_index(named) if named else data
+    elif type(data).__module__ == "polars.dataframe.frame":
+        _check_polars(data.schema)
     return Frame("from_frame", frames.from_frame(data, "the data"), block_bytes)
+
+
+def _check_polars(schema: Mapping[str, Any]) -> None:
+    """Polars exports objects as their addresses, and 128-bit integers in a form of its own."""
+    for name, dtype in schema.items():
+        if re.search("Object|Int128", re.sub("'[^']*'", "", repr(dtype))):  # Names are quoted.
+            raise DataError(f"column {name!r} is a Polars {dtype}; convert it or leave it out")
 
 
 class GeneratedRows(_InMemory):
@@ -102,6 +112,8 @@ class GeneratedRows(_InMemory):
 def from_rows(given: Any) -> Step:
     if callable(given):
         return GeneratedRows(given)
+    if isinstance(given, Mapping) or hasattr(given, "columns"):
+        raise TypeError(f"from_rows takes rows; pass a {type(given).__name__} to from_frame")
     if isinstance(given, Iterator) or not isinstance(given, Iterable):
         raise TypeError(
             "from_rows needs a sequence of rows, or a function that returns a new iterator for "

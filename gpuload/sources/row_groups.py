@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from ..schema import Field, Schema, is_object, storage
 from ..steps.pieces import Piece, Span
-from .footers import File
+from . import chunks
+from .footers import File, Leaf
 
 MAX_ELEMENTS = 2**31 - 1  # Of one column in one cuDF read.
 
@@ -36,14 +39,12 @@ def pieces(groups: Sequence[tuple[File, int]], schema: Schema, block_bytes: int)
     flat_bytes = sum(storage(field.type).itemsize for field in flat.values())
     others = {name: field for name, field in schema.items() if name not in flat}
     for number, (file, group) in enumerate(groups):
-        metadata = file.metadata.row_group(group)
-        elements = rows = metadata.num_rows
+        elements = rows = file.metadata.row_group(group).num_rows
         nbytes = rows * flat_bytes
-        for name, field in others.items():
-            if (leaf := file.layout.leaves.get(name)) is not None:
-                chunk = metadata.column(leaf.number)
-                nbytes += _decoded_bytes(chunk, field, rows)
-                elements = max(elements, chunk.num_values)
+        stored = [name for name in others if name in file.layout.leaves]
+        for name, chunk in zip(stored, file.chunks(group, stored), strict=True):
+            nbytes += _decoded_bytes(chunk, file.layout.leaves[name], others[name], rows)
+            elements = max(elements, chunk.num_values)
         # Half the limit, since rows differ in length.
         parts = min(rows, max(1, -(-nbytes // block_bytes), -(-2 * elements // MAX_ELEMENTS)))
         for part in range(parts):
@@ -52,13 +53,15 @@ def pieces(groups: Sequence[tuple[File, int]], schema: Schema, block_bytes: int)
             yield Piece(origin, nbytes * (stop - start) // rows, stop - start, number)
 
 
-def _decoded_bytes(chunk: Any, field: Field, rows: int) -> int:
+def _decoded_bytes(chunk: Any, leaf: Leaf, field: Field, rows: int) -> int:
     spans = 16 * rows * field.shape.count(None)
     if not is_object(field.type):
         return spans + chunk.num_values * storage(field.type).itemsize
+    if pa.types.is_decimal(field.type):
+        return spans + chunk.num_values * (16 + field.type.byte_width)
     # A footer does not hold the strings' lengths, and a dictionary hides them from its sizes.
-    statistics, typical = chunk.statistics, 0
-    if statistics is not None and statistics.has_min_max and chunk.physical_type == "BYTE_ARRAY":
+    statistics, typical = chunks.statistics(chunk, leaf.physical_type), 0
+    if statistics is not None and "BYTE_ARRAY" in leaf.physical_type:
         typical = (len(statistics.min_raw) + len(statistics.max_raw)) // 2
     text = max(chunk.total_uncompressed_size, typical * chunk.num_values)
     return spans + 16 * chunk.num_values + text
