@@ -260,7 +260,7 @@ class Dataset:
             collation.keys(step.schema)
         return Batches(Recipe(step, batcher, collation))
 
-    def _blocks(self, piecewise: bool = False) -> Iterator[Block]:
+    def _blocks(self, piecewise: bool) -> Iterator[Block]:
         step = self._step
         with closing(Run(*device_and_reader("auto", "auto", None))) as run:
             pieces = step.pieces(run, 0)
@@ -273,7 +273,7 @@ class Dataset:
                 yield block
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for block in self._blocks():
+        for block in self._blocks(piecewise=not self._step.traits.loose):
             yield from to_rows(block)
 
     @property

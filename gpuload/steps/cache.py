@@ -23,6 +23,7 @@ class _Contents:
         self.listing = Listing(pieces)
         self.places: dict[Piece, Place] = {}
         self.nbytes = 0
+        self.merged = False
 
 
 class MemoryCache(Derived):
@@ -47,6 +48,8 @@ class MemoryCache(Derived):
             pieces = dict.fromkeys(span.piece for span in spans)
             if missing := [piece for piece in pieces if piece not in contents.places]:
                 self._fill(run, contents, missing)
+            if not contents.merged and contents.listing.complete:
+                _merge(run, contents)
             places = [contents.places[span.piece] for span in spans]
         return read_places(run, spans, places, wanted)
 
@@ -67,12 +70,13 @@ class MemoryCache(Derived):
         for piece, source, first in zip(pieces, sources, edges_of(sources).tolist(), strict=False):
             piece.rows = source.rows
             contents.places[piece] = Place(block, first)
-        if contents.listing.complete and len(contents.places) == len(contents.listing.items):
-            _merge(run, contents)
 
 
 def _merge(run: Run, contents: _Contents) -> None:
     """Join a complete cache into one block, if there is room: reading it then copies nothing."""
+    if len(contents.places) < len(contents.listing.items):
+        return
+    contents.merged = True
     blocks = list(dict.fromkeys(place.block for place in contents.places.values()))
     if len(blocks) > 1 and run.device.available() > 2 * contents.nbytes:
         firsts, rows = {}, 0

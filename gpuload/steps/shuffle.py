@@ -15,7 +15,7 @@ from ..randomness import derive, permutation
 from .pieces import Piece, Span, edges_of
 from .run import Run
 from .settle import settled
-from .step import Relay, Step, Wanted
+from .step import Relay, Step, Wanted, joined
 
 _ENOUGH_TO_MIX = 4  # Row groups in a block.
 
@@ -76,14 +76,20 @@ class Shuffle(Relay):
     def lengths(
         self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
-        sources = [Span(span.piece.origin) for span in spans]
-        sampled = any(span.stop is not None for span in spans)
-        lengths = self.upstream.lengths(run, sources, columns, ordered or sampled)
-        self.count(run, [span.piece for span in spans])
-        if not (ordered or sampled):
+        def upstream(spans: Sequence[Span], ordered: bool) -> list[Host]:
+            sources = [Span(span.piece.origin) for span in spans]
+            lengths = self.upstream.lengths(run, sources, columns, ordered)
+            self.count(run, [span.piece for span in spans])
             return lengths
-        rows = self._order(CPU, spans) if ordered else _sample(CPU, spans)
-        return [column.take(rows) for column in lengths]
+
+        if ordered:
+            lengths, rows = upstream(spans, True), self._order(CPU, spans)
+            return [column.take(rows) for column in lengths]
+        whole = [span for span in spans if span.stop is None]
+        parts = [upstream(whole, False)] if whole else []
+        for span in (span for span in spans if span.stop is not None):
+            parts.append([column.take(_sampled(CPU, span)) for column in upstream([span], True)])
+        return [joined(column) for column in zip(*parts, strict=True)]
 
     def _order(self, device: Device, spans: Sequence[Span]) -> Array:
         key = derive("rows", *spans[0].piece.key, spans[0].start)
@@ -99,6 +105,10 @@ def _sample(device: Device, spans: Sequence[Span]) -> Array:
     rows = ranges(device, firsts[:-1], firsts[:-1] + np.diff(edges))
     for span, first, start, stop in zip(spans, firsts.tolist(), edges, edges[1:], strict=False):
         if span.stop is not None:
-            order = permutation(device, Span(span.piece).rows, derive("sample", *span.piece.key))
-            rows[start:stop] = order[span.start : span.stop] + first
+            rows[start:stop] = _sampled(device, span) + first
     return rows
+
+
+def _sampled(device: Device, span: Span) -> Array:
+    order = permutation(device, Span(span.piece).rows, derive("sample", *span.piece.key))
+    return order[span.start : span.stop]

@@ -92,7 +92,7 @@ class Step(ABC):
     ) -> list[Host]:
         """Each column's lengths for the rows of ``spans``; in ``read``'s order if ``ordered``."""
         self._measure(run, [span.piece for span in spans], columns)
-        known = [self.memo.lengths[span.piece] for span in spans]
+        known = [self.memo.lengths.get(span.piece, {}) for span in spans]
         return [
             joined(
                 [of[name][span.start : span.stop] for of, span in zip(known, spans, strict=True)]
@@ -102,7 +102,7 @@ class Step(ABC):
 
     def _unmeasured(self, pieces: Iterable[Piece], columns: Sequence[str]) -> list[Piece]:
         known, names = self.memo.lengths, set(columns)
-        return [p for p in pieces if p.rows is None or not names <= known.setdefault(p, {}).keys()]
+        return [p for p in pieces if p.rows is None or not names <= known.get(p, {}).keys()]
 
     def _measure(self, run: Run, pieces: Sequence[Piece], columns: Sequence[str]) -> None:
         for spans in self.blocks(self._unmeasured(pieces, columns)):

@@ -9,7 +9,7 @@ from tests.helpers import column, flat, plain
 
 
 class Counted:
-    """Rows whose function notes each call, in blocks of two rows."""
+    """Rows whose function notes each call, in pieces of one row."""
 
     def __init__(self, n=10):
         self.calls = calls = []
@@ -52,7 +52,7 @@ def test_filling_is_lazy(path):
     rows = iter(source.rows.cache(path))
     assert source.calls == []
     next(rows)
-    assert source.calls == [0, 1]
+    assert source.calls == [0]
 
 
 def test_a_partial_pass_is_never_served_as_complete(path):
