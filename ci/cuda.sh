@@ -22,7 +22,8 @@ grep -E '^(cudf|cupy|numba-cuda)' "$reports/cu12.txt"
 echo "Types, pipelines, cubins and the cuDF reader, with the cu13 extra"
 $uv pip install -q -p .venv-cuda -e '.[cu13]' --group base-test mypy
 .venv-cuda/bin/python -c 'import cudf, cupy, numba_cuda'  # Or their tests would not be collected.
-.venv-cuda/bin/mypy --cache-dir .venv-cuda/mypy -m gpuload.sources.cudf_reader
+.venv-cuda/bin/mypy --cache-dir .venv-cuda/mypy --follow-imports silent \
+    -m gpuload.columns.cudf -m gpuload.sources.cudf_reader
 without_skips .venv-cuda/bin/pytest tests/cuda
 
 # cuDF holds NumPy below 2.5, but CuPy and numba-cuda alone do not.

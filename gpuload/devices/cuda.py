@@ -160,13 +160,13 @@ class Cuda(Device):
     def astype(self, array: Array, dtype: npt.DTypeLike) -> Array:
         pair = array.dtype.name, np.dtype(dtype).name
         if pair in (("float32", "float64"), ("float32", "bool")):
-            return self._convert(convert.widen, array).astype(dtype, copy=False)
+            return self._convert(convert.widen, array, np.float64).astype(dtype, copy=False)
         if pair == ("float64", "float32"):
-            return self._convert(convert.narrow, array)
+            return self._convert(convert.narrow, array, np.float32)
         return array.astype(dtype)
 
-    def _convert(self, kernel: Kernel, array: Array) -> Array:
-        out = self.empty(array.shape, kernel.dtypes[0])
+    def _convert(self, kernel: Kernel, array: Array, dtype: npt.DTypeLike) -> Array:
+        out = self.empty(array.shape, dtype)
         self.launch(kernel, array.size, out, array)
         return out
 

@@ -4,10 +4,14 @@ import importlib
 import pkgutil
 import re
 
+import numba
+import numpy as np
 import pytest
 from cuda.core import Linker, LinkerOptions, ObjectCode
+from numba import cuda
 
 import gpuload.kernels
+from gpuload.kernels.addresses import load, store
 from gpuload.kernels.kernel import Kernel
 
 CPU_ONLY = {"copy_by_row", "split_rows"}
@@ -68,3 +72,14 @@ def test_a_second_process_loads_a_kernel_from_the_disk():
     first = KERNELS["permute"]
     assert first.cuda.signatures
     assert Kernel(first.body).cuda.stats.cache_hits.total() == 1
+
+
+def test_the_cpu_and_cuda_may_compile_one_intrinsic_in_turn():
+    def double(address):
+        store(address, np.uint16, 2 * load(address, np.uint16))
+
+    number = np.ones(1, np.uint16)
+    for _ in range(2):
+        numba.njit(double)(number.ctypes.data)
+        assert cuda.jit("void(int64)")(double).signatures
+    assert number == 4
