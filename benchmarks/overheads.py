@@ -1,4 +1,4 @@
-"""On the CPU: cached epochs, the cost of a batch, start-up, growth with the data, and waiting."""
+"""On the CPU: cached epochs, the cost of a batch, start-up, resuming, growth and waiting."""
 
 import argparse
 import os
@@ -9,6 +9,8 @@ import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -67,8 +69,28 @@ def host_time(scale: float) -> Iterator[Row]:
 def start_up(scale: float) -> Iterator[Row]:
     with workloads.written("text", 0.02, files=1) as folder:
         command = [sys.executable, "-c", _FIRST_BATCH, str(folder)]
-        times = timing.interleaved({"ours": lambda: [subprocess.run(command, check=True)]}, 5)
+        usual = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+        start = partial(subprocess.run, command, check=True, env=usual)
+        times = timing.interleaved({"ours": lambda: [start()]}, 5)
     yield "from starting Python to a first batch", f"{times['ours'].total:.2f} s", "under 1.5 s"
+
+
+def resuming(scale: float) -> Iterator[Row]:
+    with workloads.written("text", scale) as folder:
+        batches = workloads.pipeline("text", folder)
+        broken = loader(batches)
+        for _ in islice(broken, len(broken) * 6 // 10):
+            state = broken.state_dict()
+
+        def first_batch(*states: dict[str, Any]) -> Iterator[Any]:
+            with loader(batches) as ours:
+                for saved in states:
+                    ours.load_state_dict(saved)
+                yield next(iter(ours))
+
+        times = timing.interleaved({"new": first_batch, "late": partial(first_batch, state)}, 7)
+    ratio = times["late"].first / times["new"].first
+    yield "resuming at 60% of an epoch: time over a first batch", f"{ratio:.2f}", "about 1"
 
 
 def growth(scale: float) -> Iterator[Row]:
@@ -101,7 +123,7 @@ def waiting(scale: float) -> Iterator[Row]:
 
 
 def main() -> None:
-    every = cached_text, cached_windows, host_time, start_up, growth, waiting
+    every = cached_text, cached_windows, host_time, start_up, resuming, growth, waiting
     named = {measure.__name__: measure for measure in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=3)

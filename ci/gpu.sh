@@ -23,11 +23,12 @@ limited() {  # Seconds, then a command.
 "$python" -c 'import cupy, numba_cuda, gpuload.devices as d; print(d.choose("cuda").name)' || exit
 
 if [[ $stages == *" tests "* ]]; then
+    limited 40 "$python" -m gpuload doctor || failed+=(doctor)
     # The rest of the suite expects NumPy's arrays, so it runs beside these with the GPU hidden.
-    CUDA_VISIBLE_DEVICES='' JAX_PLATFORMS=cpu limited 200 "${pytest[@]}" "${workers[@]}" \
+    CUDA_VISIBLE_DEVICES='' JAX_PLATFORMS=cpu limited 170 "${pytest[@]}" "${workers[@]}" \
         --ignore tests/cuda >"$scratch/suite.log" 2>&1 &
     suite=$!
-    limited 200 "${pytest[@]}" "${workers[@]}" tests/cuda || failed+=(gpu-tests)
+    limited 170 "${pytest[@]}" "${workers[@]}" tests/cuda || failed+=(gpu-tests)
     wait "$suite" || failed+=(suite)
     tail -n 30 "$scratch/suite.log"
 fi

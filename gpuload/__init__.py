@@ -7,6 +7,8 @@ from .errors import CacheBusyError, DataError, DeviceError, Error, StateError
 from .inputs import from_frame, from_rows, mix, read_parquet
 from .loader import Loader
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Batches",
     "CacheBusyError",

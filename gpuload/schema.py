@@ -37,29 +37,38 @@ BFLOAT16 = _BFloat16()
 pa.register_extension_type(BFLOAT16)
 
 
+# By Arrow's id of the type, since these are looked up for every column of every row group.
+_NUMBERS = {
+    pa.from_numpy_dtype(dtype).id: dtype
+    for dtype in map(
+        np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+    )
+}
+_TIMES = {pa.date32().id: np.dtype(np.int32), pa.time32("s").id: np.dtype(np.int32)} | {
+    type.id: np.dtype(np.int64)
+    for type in (pa.date64(), pa.time64("ns"), pa.timestamp("ns"), pa.duration("ns"))
+}
+_STORAGE = _NUMBERS | _TIMES
+
+
 def is_float(type: pa.DataType) -> bool:
-    return pa.types.is_floating(type) or type == BFLOAT16
+    return pa.types.is_floating(type) or isinstance(type, _BFloat16)
 
 
 def is_number(type: pa.DataType) -> bool:
-    return is_float(type) or pa.types.is_integer(type) or pa.types.is_boolean(type)
+    return type.id in _NUMBERS or isinstance(type, _BFloat16)
 
 
 def is_object(type: pa.DataType) -> bool:
     """Whether values are held as byte strings and delivered as Python objects."""
-    return not (is_number(type) or pa.types.is_temporal(type))
+    return not (type.id in _STORAGE or isinstance(type, _BFloat16))
 
 
 def storage(type: pa.DataType) -> np.dtype[Any]:
     """The dtype of the array that holds such values."""
-    if is_object(type):
-        return np.dtype(np.uint8)
-    if pa.types.is_boolean(type):
-        return np.dtype(np.bool_)
-    if type == BFLOAT16:
-        return np.dtype(np.uint16)
-    kind = "f" if is_float(type) else "u" if pa.types.is_unsigned_integer(type) else "i"
-    return np.dtype(f"{kind}{type.bit_width // 8}")
+    if type.id in _STORAGE:
+        return _STORAGE[type.id]
+    return np.dtype(np.uint16 if isinstance(type, _BFloat16) else np.uint8)
 
 
 def numpy_dtype(type: pa.DataType) -> np.dtype[Any]:

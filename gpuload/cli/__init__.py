@@ -5,9 +5,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import NoReturn
 
+from .. import __version__
 from ..errors import Error
 from . import demo, doctor, index, inspect
 
@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gpuload", description="Parquet to tensors, on the GPU or the CPU.")
-    parser.add_argument("--version", action="version", version=f"gpuload {version('gpuload')}")
+    parser.add_argument("--version", action="version", version=f"gpuload {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)

@@ -21,8 +21,8 @@ _BATCH = 32
 
 def _chunks(step: Parquet, name: str) -> Iterator[Any]:
     for file, group in step.groups:
-        if (leaf := file.layout.leaves.get(name)) is not None:
-            yield file.metadata.row_group(group).column(leaf.number)
+        if name in file.layout.leaves:
+            yield from file.chunks(group, [name])
 
 
 def codecs(step: Parquet) -> set[str]:

@@ -69,9 +69,12 @@ def check(name: str, field: Field, where: str) -> None:
 def leaves(array: pa.Array) -> list[Column]:
     """Convert an array to the columns that ``fields`` describes, sharing its values' memory."""
     type = array.type
+    if not is_object(type):
+        data = _bits(array, 1) if pa.types.is_boolean(type) else _buffer(array, 1, storage(type))
+        return [Values(data, type, _validity(array))]
     if isinstance(type, pa.FixedShapeTensorType):
         return [_tensors(array)]
-    if isinstance(type, pa.BaseExtensionType) and type != BFLOAT16:
+    if isinstance(type, pa.BaseExtensionType):
         return leaves(array.storage.cast(_element(type)))
     if pa.types.is_dictionary(type):
         return leaves(_wide_strings(array.dictionary).take(array.indices))
@@ -87,10 +90,7 @@ def leaves(array: pa.Array) -> list[Column]:
         starts, lengths, first, last = _spans(array)
         items = leaves(array.values.slice(first, last - first))
         return [Lists(starts, lengths, leaf, _validity(array)).checked() for leaf in items]
-    if is_object(type):
-        return [_byte_strings(array)]
-    data = _bits(array, 1) if pa.types.is_boolean(type) else _buffer(array, 1, storage(type))
-    return [Values(data, type, _validity(array))]
+    return [_byte_strings(array)]
 
 
 def _buffer(array: pa.Array, index: int, dtype: Any, extra: int = 0) -> Host:

@@ -40,7 +40,9 @@ _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.tim
 
 
 def can_cast(source: pa.DataType) -> bool:
-    return not is_object(source) or pa.types.is_null(source) or pa.types.is_decimal(source)
+    return (
+        not is_object(source) or source in (pa.null(), pa.string()) or pa.types.is_decimal(source)
+    )
 
 
 def cast(device: Device, name: str, column: Column, type: pa.DataType, remedy: str) -> Column:
@@ -53,7 +55,7 @@ def cast(device: Device, name: str, column: Column, type: pa.DataType, remedy: s
     if pa.types.is_null(source):
         return with_leaf(column, nulls(device, Field(type), len(leaf)))
     if isinstance(leaf, Lists):
-        return with_leaf(column, _from_decimals(device, name, leaf, type, remedy))
+        return with_leaf(column, _parsed(device, name, leaf, type, remedy))
 
     data = _widen_bfloat16(leaf.data) if source == BFLOAT16 else leaf.data
     scale = 1
@@ -104,21 +106,18 @@ def _widen_bfloat16(bits: Array) -> Array:
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
-def _from_decimals(
-    device: Device, name: str, leaf: Lists, type: pa.DataType, remedy: str
-) -> Column:
-    decimals = arrow.to_arrow(map_arrays(compact(device, leaf), device.download))
-    if is_float(type):  # Arrow's parser rounds correctly; its direct conversion does not.
-        converted = decimals.cast(pa.string()).cast(pa.float64())
-    else:
-        try:
-            converted = decimals.cast(
-                type if is_object(type) or pa.types.is_integer(type) else pa.int64()
-            )
-        except pa.ArrowInvalid as error:
-            raise DataError(
-                f"column {name!r} does not fit {Field(type)} ({error}); cast it to a float"
-            ) from error
+def _parsed(device: Device, name: str, leaf: Lists, type: pa.DataType, remedy: str) -> Column:
+    """Convert decimals or strings, on the host."""
+    given = arrow.to_arrow(map_arrays(compact(device, leaf), device.download))
+    is_decimal = pa.types.is_decimal(given.type)
+    try:
+        if is_float(type):  # Arrow's parser rounds correctly; its conversion of decimals does not.
+            converted = given.cast(pa.large_string()).cast(pa.float64())
+        else:
+            converted = given.cast(pa.int64() if is_decimal and type == pa.bool_() else type)
+    except pa.ArrowInvalid as error:
+        fix = "cast it to a float" if is_decimal else "filter out such rows, or parse it with map"
+        raise DataError(f"column {name!r} does not fit {Field(type)} ({error}); {fix}") from error
     return cast(device, name, map_arrays(arrow.leaves(converted)[0], device.upload), type, remedy)
 
 

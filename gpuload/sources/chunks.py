@@ -4,42 +4,25 @@ pyarrow's accessors end the process on an entry that is encrypted or damaged, wh
 raises an error. So the reader is shown the entries first.
 """
 
-import io
+import mmap
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 
-class _Accepted(Exception):
-    """The reader has planned all its reads, and begins the first."""
-
-
-class _Hollow(io.RawIOBase):
-    """A file with a size and no bytes."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._size
-
-    def read(self, size: int = -1) -> bytes:
-        raise _Accepted
-
-
 def check(metadata: Any, size: int, leaves: Sequence[int]) -> None:
-    """Raise Arrow's error, if it has one, about these leaves' entries in any row group."""
+    """Raise Arrow's error, if it has one, about these leaves' entries in any row group.
+
+    The reader plans every read, and then reads no row from a blank of the file's size, which
+    takes no memory.
+    """
     groups = [g for g in range(metadata.num_row_groups) if metadata.row_group(g).num_rows]
+    blank = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
     reader = pq.ParquetReader()
-    reader.open(pa.PythonFile(_Hollow(size), "r"), metadata=metadata, pre_buffer=True)
-    with suppress(_Accepted):
-        reader.read_row_groups(groups, leaves, use_threads=False)
+    reader.open(pa.BufferReader(blank), metadata=metadata, pre_buffer=True)
+    next(reader.iter_batches(0, groups, leaves, use_threads=False), None)
 
 
 def statistics(chunk: Any, physical_type: str) -> Any:

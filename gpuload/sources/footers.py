@@ -186,4 +186,4 @@ def _footer(storage: Storage, path: str, size: int) -> bytes:
         raise DataError(f"{path} is a Git LFS pointer, not the data; run `git lfs pull`")
     if b"PAR1".startswith(head[:4]):
         raise DataError(f"{path} is truncated, or is still being written; copy or write it again")
-    raise DataError(f"{path} is not a Parquet file; move it away, or choose the files with a glob")
+    raise DataError(f"{path} is not a Parquet file; convert it, or leave it out with a glob")

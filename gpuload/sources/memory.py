@@ -18,6 +18,7 @@ from ..steps.step import Step, Traits, Wanted
 
 BLOCK_BYTES = 256 << 20
 _ROWS_PER_PIECE = 1024
+_ROWS_PER_BLOCK = 65_536  # Or a first batch of narrow rows would wait for millions of them.
 
 
 class _InMemory(Step):
@@ -106,7 +107,8 @@ class GeneratedRows(_InMemory):
                 return
             block = rows.from_rows(given, schema or {})
             schema = common_schema([schema or block.schema, block.schema])
-            yield Piece(Place(block.conformed(schema), 0), block.nbytes, block.rows, number)
+            nbytes = max(block.nbytes, block.rows * BLOCK_BYTES // _ROWS_PER_BLOCK)
+            yield Piece(Place(block.conformed(schema), 0), nbytes, block.rows, number)
 
 
 def from_rows(given: Any) -> Step:

@@ -3,6 +3,7 @@ import json
 import random
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -11,7 +12,7 @@ from tests.helpers import column, flat, plain
 
 
 def of_lengths(lengths, **options):
-    lists = [[i + 1] * n for i, n in enumerate(lengths)]
+    lists = pa.array([[i + 1] * n for i, n in enumerate(lengths)], pa.list_(pa.int64()))
     return gl.from_frame({"id": np.arange(len(lists)), "x": lists}, **options)
 
 

@@ -88,9 +88,25 @@ def test_times_and_columns_of_nulls_become_numbers():
     assert np.isnan(batch_of(rows_of([[None]]).cast(x="float32"))).tolist() == [[True]]
 
 
+def test_numeric_strings_are_parsed():
+    documents = gl.from_rows([{"x": str(i)} for i in (0, -7, 2**53 + 1)])
+    assert batch_of(documents.cast(x="int64")).tolist() == [0, -7, 2**53 + 1]
+    floats = batch_of(rows_of([["0.1", None], ["-2e3", "inf"]]).cast(x="float64"))
+    np.testing.assert_array_equal(floats, [[0.1, np.nan], [-2000, np.inf]])
+    assert batch_of(rows_of(["true", "0"]).cast(x=bool)).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("text", ["n/a", "", "1.5", "128"])
+def test_a_string_that_is_no_such_number_is_an_error_unless_it_was_filtered_out(text):
+    rows = rows_of(["1", text])
+    with pytest.raises(gl.DataError, match=f"'x' does not fit int8.*'{text}'"):
+        list(rows.cast(x="int8"))
+    assert column(rows.filter(lambda frame: frame["x"] != text).cast(x="int8"), "x") == [1]
+
+
 def test_bad_casts_raise_at_the_call():
     with pytest.raises(ValueError, match="cast cannot parse"):
-        rows_of(["1"]).cast(x="int8")
+        rows_of([b"1"]).cast(x="int8")
     with pytest.raises(ValueError, match="'text' is not a bool, integer or float dtype"):
         rows_of([1]).cast(x="text")
 

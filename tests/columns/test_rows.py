@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import decimal
+import itertools
 import random
 
 import numpy as np
@@ -117,3 +118,10 @@ def test_a_functions_times_keep_their_unit_or_are_refused():
     assert column(later.batch(1), "t") == [[2]]
     with pytest.raises(gl.DataError, match="lose data"):
         list(rows.map_rows(lambda row: {"t": row["t"] + datetime.timedelta(milliseconds=1)}))
+
+
+def test_a_block_of_narrow_generated_rows_is_short():
+    numbers = itertools.count()
+    rows = gl.from_rows(lambda: ({"x": x} for x in numbers))
+    assert next(iter(rows.batch(2)))["x"].tolist() == [0, 1]
+    assert next(numbers) <= 2 * 65_536

@@ -10,8 +10,6 @@ from gpuload.devices import Cuda
 from tests.cuda.compare import assert_same, exactly, load, sample
 from tests.helpers import write
 
-pytestmark = pytest.mark.filterwarnings("ignore:this shuffle mixes poorly")
-
 LISTS = "tokens", "weights", "small", "nested"
 
 

@@ -14,8 +14,6 @@ import gpuload as gl
 from tests.helpers import flat, plain, run, write
 from tests.loading.pipelines import ROWS, build, ids
 
-pytestmark = pytest.mark.filterwarnings("ignore:this shuffle mixes poorly")
-
 
 @pytest.mark.parametrize("kind", ["series", "cache", "pack", "mix", "generator", "sort"])
 def test_batches_and_loaders_pickle_also_after_use(source, kind):

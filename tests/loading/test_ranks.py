@@ -7,8 +7,6 @@ from gpuload.sources.parquet import Parquet
 from tests.helpers import column, flat, run, write
 from tests.loading.pipelines import ALL, DROPPING, FINITE, ROWS, build, ids
 
-pytestmark = pytest.mark.filterwarnings("ignore:this shuffle mixes poorly")
-
 
 def ranks(batches, world, epoch=0, **options):
     """Each rank's epoch, which must be as long as ``len`` said."""

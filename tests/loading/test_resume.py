@@ -9,8 +9,6 @@ from gpuload.sources.parquet import Parquet
 from tests.helpers import column, plain, run, write
 from tests.loading.pipelines import ALL, CUT_SHORT, DROPPING, FINITE, build, ids
 
-pytestmark = pytest.mark.filterwarnings("ignore:this shuffle mixes poorly")
-
 
 def saved(loader):
     text = json.dumps(loader.state_dict())

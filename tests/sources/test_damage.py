@@ -92,6 +92,15 @@ def test_random_damage_gives_an_error_or_a_whole_epoch(tmp_path, where):
     assert refused > 10
 
 
+def test_a_footer_that_contradicts_its_schema(tmp_path):
+    path = write(tmp_path, {"text": ["a", None]}, store_schema=False) / "part-0.parquet"
+    optional, required = b"\x25\x02\x18\x04text", b"\x25\x00\x18\x04text"
+    path.write_bytes(path.read_bytes().replace(optional, required))
+    for filters in None, [("text", "=", "a")]:
+        with pytest.raises(gl.DataError, match=r"part-0\.parquet cannot be read"):
+            list(gl.read_parquet(path, filters=filters))
+
+
 @pytest.mark.parametrize("plaintext_footer", [False, True])
 def test_an_encrypted_file(tmp_path, plaintext_footer):
     encryption = pytest.importorskip("pyarrow.parquet.encryption")

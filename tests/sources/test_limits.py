@@ -11,7 +11,6 @@ from gpuload.sources import row_groups
 from tests.helpers import column, flat, plain, write
 
 
-@pytest.mark.filterwarnings("ignore:.*block_bytes")
 @pytest.mark.parametrize("groups", [100, 1])
 def test_memory_follows_block_bytes_and_not_the_file(tmp_path, groups):
     values = np.random.default_rng(0).integers(1 << 40, size=8_000_000)
@@ -43,7 +42,7 @@ def test_elements_beyond_two_to_the_31():
 
 def test_repeated_strings_count_at_their_decoded_size(tmp_path, opened):
     write(tmp_path, {"text": ["x" * 1000] * 1000}, group_rows=100)
-    next(iter(gl.read_parquet(tmp_path, block_bytes=250_000)))
+    next(iter(gl.read_parquet(tmp_path, block_bytes=250_000).batch(1)))
     assert len(opened) == 2
 
 

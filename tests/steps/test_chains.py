@@ -10,8 +10,6 @@ import pytest
 import gpuload as gl
 from tests.helpers import flat, plain, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:this shuffle mixes poorly")
-
 SCHEMA = pa.schema(
     {
         "id": pa.int64(),

@@ -48,12 +48,12 @@ def test_changing_the_frame_does_not_change_the_source():
 
 def test_map_must_keep_the_rows():
     with pytest.raises(gl.DataError, match="Use filter"):
-        list(numbers().map(lambda frame: frame[:1]))
+        list(numbers().map(lambda frame: frame[:1]).batch(4))
 
 
 def test_map_must_keep_their_order():
     with pytest.raises(gl.DataError, match="in order"):
-        list(numbers().map(lambda frame: frame.sort_values("x", ascending=False)))
+        list(numbers().map(lambda frame: frame.sort_values("x", ascending=False)).batch(4))
 
 
 def test_filter_keeps_the_masks_rows_and_drops_nulls():
@@ -95,7 +95,7 @@ def test_map_rows_keeps_the_order_and_makes_any_kind_of_value(workers, pool):
 def test_thread_workers_run_at_once():
     together = threading.Barrier(3, timeout=30)
     rows = numbers(3).map_rows(lambda row: {"turn": together.wait()}, workers=3)
-    assert sorted(column(rows, "turn")) == [0, 1, 2]
+    assert sorted(flat(column(rows.batch(3), "turn"))) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("workers, pool", [(0, "thread"), (2, "thread"), (1, "process")])
