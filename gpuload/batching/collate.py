@@ -75,7 +75,7 @@ class Collation:
 
     def _collators(self, block: Block, edges: Host, bounds: Host) -> list[Collator]:
         device, schema = block.device, block.schema
-        plain = {name: c for name, c in block.stored.items() if self._is_plain(name, c)}
+        plain = {name: c for name, c in block.stored.items() if self._is_plain(c, name)}
         columns = block.without(plain).columns()
         in_order = cache(partial(device.xp.arange, block.rows, dtype=np.int64))
         tables = Table.where_faster(block.select(plain), edges)
@@ -108,7 +108,7 @@ class Collation:
             parts.append(collators.Segments(*ids, edges))
         return parts
 
-    def _is_plain(self, name: str, column: object) -> TypeGuard[Values]:
+    def _is_plain(self, column: object, name: str) -> TypeGuard[Values]:
         """Whether the stored values can be gathered into the batch as they are."""
         if not isinstance(column, Values) or column.valid is not None or name in self.layouts:
             return False

@@ -32,7 +32,7 @@ def test_batches_are_those_of_tf_data(outside):
             )
 
         if "raises" in case:
-            with pytest.raises(ValueError if case["raises"] == "ValueError" else gl.DataError):
+            with pytest.raises(gl.DataError if case["raises"] == "InternalError" else ValueError):
                 run()
             continue
         found = sorted((batch["id"].tolist(), batch["x"].shape[1]) for batch in run())
