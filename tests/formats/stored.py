@@ -1,0 +1,63 @@
+"""What a release stored, and how. ``python -m tests.formats.stored NEW_FOLDER`` records a set."""
+
+import json
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import fsspec
+
+import gpuload as gl
+from tests.helpers import plain, run
+from tests.loading.pipelines import ALL, build, write_source
+
+SETTINGS = {"alone": {}, "ranks": {"rank": 1, "world_size": 2}}
+
+
+def cached(source, path):
+    rows = gl.read_parquet(source, block_bytes=700).window(3, 2, by="key")
+    return rows.cache(path)
+
+
+def indexed(source):
+    """An index is found by its files' paths and times, which a file system in memory can fix."""
+    memory = fsspec.filesystem("memory")
+    for file in source.iterdir():
+        memory.pipe(f"/formats/{file.name}", file.read_bytes())
+        memory.store[f"/formats/{file.name}"].created = datetime(2020, 1, 1, tzinfo=UTC)
+    rows = gl.read_parquet("memory://formats", block_bytes=700)
+    return {
+        "lengths": rows.bucket("x", max_tokens=16),
+        "series": rows.window(3, 1, by="key", drop_remainder=True).batch(2),
+    }
+
+
+def _state_and_sequel(batches, options):
+    loader = gl.Loader(batches, **options)
+    loader.set_epoch(1)
+    epoch = iter(loader)
+    next(epoch)
+    return {"state": loader.state_dict(), "batches": plain(epoch)}
+
+
+def record(folder):
+    folder.mkdir()
+    source = write_source(folder / "source")
+    lines = (
+        {"kind": kind, "setting": setting, **_state_and_sequel(build(kind, source), options)}
+        for kind in ALL
+        for setting, options in SETTINGS.items()
+    )
+    text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
+    (folder / "states.jsonl").write_text(text)
+    run(cached(source, folder / "cache"))
+    os.environ["GPULOAD_CACHE_DIR"] = str(folder)
+    for batches in indexed(source).values():
+        len(gl.Loader(batches))
+    for lock in folder.rglob("*.lock"):
+        lock.unlink()
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))

@@ -1,0 +1,55 @@
+"""Whatever a release stored still opens. Each folder here is one release's set, never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import gpuload as gl
+from gpuload.sources.parquet import Parquet
+from tests.formats.stored import SETTINGS, cached, indexed
+from tests.helpers import run
+from tests.loading.pipelines import build
+
+SETS = sorted(Path(__file__).parent.glob("v*"))
+STATES = [
+    pytest.param(folder, case, id=f"{folder.name} {case['kind']} {case['setting']}")
+    for folder in SETS
+    for case in map(json.loads, (folder / "states.jsonl").read_text().splitlines())
+]
+
+
+@pytest.fixture(params=SETS, ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def forbid_decoding(monkeypatch):
+    monkeypatch.setattr(Parquet, "read", lambda *_: pytest.fail("the files were decoded"))
+
+
+@pytest.mark.parametrize(("folder", "case"), STATES)
+def test_a_state_goes_on_with_the_batches_that_followed_it(folder, case):
+    loader = gl.Loader(build(case["kind"], folder / "source"), **SETTINGS[case["setting"]])
+    loader.load_state_dict(case["state"])
+    assert run(loader) == case["batches"]
+
+
+def test_a_cache_serves_its_rows(stored, monkeypatch):
+    rows, expected = pq.read_table(stored / "source").to_pylist(), []
+    for key in sorted({row["key"] for row in rows}):
+        series = [row for row in rows if row["key"] == key]
+        for window in (series[first : first + 3] for first in range(0, len(series), 2)):
+            expected.append({"key": key} | {c: [row[c] for row in window] for c in ("id", "x")})
+    forbid_decoding(monkeypatch)
+    assert run(cached(stored / "source", stored / "cache")) == expected
+
+
+def test_an_index_gives_len_without_decoding(stored, monkeypatch):
+    expected = {name: len(run(each)) for name, each in indexed(stored / "source").items()}
+    monkeypatch.setenv("GPULOAD_CACHE_DIR", str(stored))
+    forbid_decoding(monkeypatch)
+    found = {name: len(gl.Loader(each)) for name, each in indexed(stored / "source").items()}
+    assert found == expected
