@@ -18,13 +18,13 @@ def grid(count: int) -> tuple[int, int]:
     return max(8, -(-count >> bits)), bits
 
 
-@register_jitable
+@register_jitable(forceinline=True)
 def _noise(value: int, key: int) -> int:
     value = (((value ^ key) & _LOW) * 0x2C1B3C6D) & _LOW
     return ((value ^ (value >> 15)) * 0x297A2D39) & _LOW
 
 
-@register_jitable
+@register_jitable(forceinline=True)
 def _scramble(index: int, height: int, bits: int, key: int) -> int:
     row, column = index >> bits, index & ((1 << bits) - 1)
     salt, stride = key & _LOW, (key >> 32) | 1
@@ -39,7 +39,7 @@ def _scramble(index: int, height: int, bits: int, key: int) -> int:
 def permute(
     first: int, stop: int, out: IntsOut, count: int, height: int, bits: int, key: int
 ) -> None:
-    for i in range(max(first, 0), stop):  # Without a branch or a negative index, this vectorises.
+    for i in range(max(first, 0), stop):  # Vectorises, given no call, branch or negative index.
         out[i] = _scramble(i, height, bits, key)
     for i in range(first, stop):
         while out[i] >= count:
