@@ -26,8 +26,16 @@ def timed(epoch: Epoch) -> Times:
 
 
 def interleaved(epochs: Mapping[str, Epoch], rounds: int) -> dict[str, Times]:
-    """Medians over rounds in which each takes its turn, after a round to warm up."""
-    laps = [{name: timed(epoch) for name, epoch in epochs.items()} for _ in range(rounds + 1)][1:]
+    """Medians over rounds in which each takes its turn: an epoch to warm up, and a timed one.
+
+    A virtual machine may hand idle memory to its host, and is then slow to touch it again.
+    """
+
+    def turn(epoch: Epoch) -> Times:
+        timed(epoch)
+        return timed(epoch)
+
+    laps = [{name: turn(epoch) for name, epoch in epochs.items()} for _ in range(rounds)]
     return {
         name: Times(*map(statistics.median, zip(*(lap[name] for lap in laps), strict=True)))
         for name in epochs
