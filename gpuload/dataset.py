@@ -11,7 +11,6 @@ from .batches import Batches
 from .batching.batchers import Batcher, ByLength, BySize
 from .batching.collate import Collation
 from .batching.layouts import Layout, checked
-from .columns.block import Block
 from .columns.rows import to_rows
 from .errors import function, one_of, whole
 from .loading.environment import device_and_reader
@@ -30,7 +29,7 @@ from .steps.repeat import Repeat
 from .steps.run import Run
 from .steps.select import Rename, Select
 from .steps.series import SeriesRule
-from .steps.shuffle import Shuffle
+from .steps.shuffle import shuffled
 from .steps.slide import Slide
 from .steps.sort import Sort
 from .steps.stack import Stack
@@ -119,7 +118,7 @@ class Dataset:
 
     def shuffle(self, seed: int = 0) -> "Dataset":
         """Give a new order in each epoch: of the row groups, and of the rows within a block."""
-        return Dataset(Shuffle(self._step, seed))
+        return Dataset(shuffled(self._step, seed))
 
     def sort(self, *columns: str) -> "Dataset":
         """Sort stably, in ascending order with nulls last. This holds all rows in memory."""
@@ -260,30 +259,25 @@ class Dataset:
             collation.keys(step.schema)
         return Batches(Recipe(step, batcher, collation))
 
-    def _blocks(self, piecewise: bool) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         step = self._step
-        with closing(Run(*device_and_reader("auto", "auto", None))) as run:
+        with _own_run() as run:
             pieces = step.pieces(run, 0)
-            blocks = ([Span(piece)] for piece in pieces) if piecewise else step.blocks(pieces)
+            blocks = step.blocks(pieces) if step.traits.loose else ([Span(p)] for p in pieces)
             while True:
                 with run.device.working("decode"):
                     if (spans := next(blocks, None)) is None:
                         return
                     block = step.read(run, spans, None)
-                yield block
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for block in self._blocks(piecewise=not self._step.traits.loose):
-            yield from to_rows(block)
+                yield from to_rows(block)
 
     @property
     def schema(self) -> Schema:
         """Each column's ``dtype`` and ``shape``. After a function, this runs it on some rows."""
         if self._step.schema is not None:
             return Schema(self._step.schema)
-        return next(
-            (block.schema for block in self._blocks(piecewise=True) if block.rows), Schema()
-        )
+        with _own_run() as run, run.device.working("decode"):
+            return self._step.first_schema(run)
 
     def explain(self) -> str:
         """The steps, and which reader decodes each column on this machine."""
@@ -294,3 +288,7 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         return describe.as_html("Dataset", self._step)
+
+
+def _own_run() -> closing[Run]:
+    return closing(Run(*device_and_reader("auto", "auto", None)))

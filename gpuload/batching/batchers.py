@@ -71,7 +71,8 @@ class ByLength:
     multiple: int
     drop_remainder: bool
     layouts: Mapping[str, Layout]
-    by_count: bool  # Whether ``by`` is an integer, which then stands for every padded column.
+    # Whether ``by`` is an integer, which stands for every padded column. None waits for a schema.
+    by_count: bool | None
 
     @staticmethod
     def checked(
@@ -100,9 +101,14 @@ class ByLength:
             raise ValueError(f"batch_size={batch_size} is below batch_multiple={multiple}")
         max_tokens = None if max_tokens is None else whole("max_tokens", max_tokens)
         flags = bool(pad_to_boundary), multiple, bool(drop_remainder)
-        fields = [] if schema is None else list(map(schema.field, by))
-        by_count = any(not field.shape and pa.types.is_integer(field.type) for field in fields)
-        return ByLength(by, batch_size, max_tokens, boundaries, *flags, layouts, by_count)
+        batcher = ByLength(by, batch_size, max_tokens, boundaries, *flags, layouts, None)
+        if schema is not None:
+            return batcher.with_schema(schema)
+        return batcher if batcher._widened.keys() - set(by) else replace(batcher, by_count=False)
+
+    def with_schema(self, schema: Schema) -> "ByLength":
+        scalars = [field.type for field in map(schema.field, self.by) if not field.shape]
+        return replace(self, by_count=any(map(pa.types.is_integer, scalars)))
 
     @property
     def call(self) -> str:
@@ -115,11 +121,7 @@ class ByLength:
             pad_to_boundary=self.pad_to_boundary,
             batch_multiple=self.multiple if self.multiple > 1 else None,
             drop_remainder=self.drop_remainder,
-            widths={
-                n: (p.width, p.multiple)
-                for n, p in self._padded.items()
-                if p.width or p.multiple > 1
-            },
+            widths={name: (p.width, p.multiple) for name, p in self._widened.items()},
         )
 
     def check(self, schema: Schema) -> None:
@@ -135,8 +137,12 @@ class ByLength:
         return {
             name: layout
             for name, layout in self.layouts.items()
-            if isinstance(layout, Padded) and (self.by_count or name in self.by)
+            if isinstance(layout, Padded) and (self.by_count is not False or name in self.by)
         }
+
+    @property
+    def _widened(self) -> dict[str, Padded]:
+        return {name: p for name, p in self._padded.items() if p.width or p.multiple > 1}
 
     @property
     def needs_order(self) -> bool:

@@ -163,10 +163,16 @@ class Course:
 
     @cached_property
     def _batcher(self) -> Batcher:
-        """``boundaries=k`` is resolved once, from all rows that any epoch may draw on."""
+        """With what only the data can tell filled in."""
         batcher = self.recipe.batcher
-        if not isinstance(batcher, ByLength) or not isinstance(batcher.boundaries, int):
+        if not isinstance(batcher, ByLength):
             return batcher
+        if batcher.by_count is None and (schema := self.recipe.step.first_schema(self.run)):
+            batcher = batcher.with_schema(schema)
+        return self._with_bounds(batcher) if isinstance(batcher.boundaries, int) else batcher
+
+    def _with_bounds(self, batcher: ByLength) -> ByLength:
+        """``boundaries=k`` is resolved from all rows that any epoch may draw on."""
         lengths, counts = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
         for step in self.recipe.step.population():
             step.index(self.run, batcher.by)

@@ -17,6 +17,8 @@ from ..steps.pieces import Piece, Span, between, blocks, edges_of
 from ..steps.run import Run
 from ..steps.step import Step
 
+_MAX_BARREN_BLOCKS = 1000
+
 
 @dataclass(frozen=True)
 class Job:
@@ -29,6 +31,17 @@ class Job:
 
     def read(self, spans: Sequence[Span]) -> Block:
         return self.step.read(self.run, spans, None)
+
+    def barren_after(self, barren: int, batches: int) -> int:
+        """Count the latest blocks that gave no batch, so that an endless search for one ends."""
+        if batches or not self.step.traits.endless:
+            return 0
+        if barren == _MAX_BARREN_BLOCKS:
+            raise DataError(
+                f"{barren} blocks in a row gave this rank no full batch, since bucket works within "
+                "one block of one pass; use smaller batches, or leave out drop_remainder"
+            )
+        return barren + 1
 
     def in_random_order(self, block_of: Host, first_step: int = 0) -> Host:
         """Reorder batches within their blocks, in which they ascend in length.
@@ -102,10 +115,12 @@ def stream(job: Job, blocks: Iterable[list[Span]], anchor: Anchor) -> Iterator[C
 def _stream_by_length(
     job: Job, batcher: ByLength, numbered: Iterable[tuple[int, list[Span]]], step: int
 ) -> Iterator[Chunk]:
+    barren = 0
     for number, spans in numbered:
         block = job.read(spans)
         if block.rows:
             block, cuts = batcher.arrange(block)
+            barren = job.barren_after(barren, len(cuts))
             order = job.in_random_order(np.zeros(len(cuts)), step)
             anchor, step = Anchor(number, 0, step), step + len(cuts)
             yield Chunk(block, cuts.at(order), anchor, Anchor(number + 1, 0, step))
@@ -151,7 +166,7 @@ def dry_cuts(job: Job, batcher: ByLength, spans: list[Span]) -> Cuts:
 
 def seek(job: Job, blocks: Iterable[list[Span]], step: int) -> Anchor:
     """Find the anchor for a step by counting."""
-    batcher, done, number = job.batcher, 0, 0
+    batcher, done, number, barren = job.batcher, 0, 0, 0
     for block in blocks:
         if isinstance(batcher, BySize):
             job.step.count(job.run, [span.piece for span in block])
@@ -164,6 +179,8 @@ def seek(job: Job, blocks: Iterable[list[Span]], step: int) -> Anchor:
             if done + batches > step:
                 return Anchor(number, 0, done)
             done += batches
+            if edges_of(block)[-1]:
+                barren = job.barren_after(barren, batches)
         number += 1
     return Anchor(number, 0, step)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..batching.batchers import ByLength, Cuts
 from ..devices import Host
+from ..randomness import derive, uniform
 from ..steps.pieces import Listing, Piece, Span
 from . import lanes
 from .lanes import Anchor, Chunk, Job, Lane
@@ -141,6 +142,10 @@ class Schedule:
             )
         if len(table) < steps:
             table = table.split(steps)
+        elif self._inherited is None and isinstance(self.job.batcher, ByLength):
+            # The last batches are a block's longest, so the surplus is drawn by lot.
+            lots = uniform(np.arange(len(table)), derive("surplus", self.job.key, rank))
+            table = table.at(np.sort(np.argsort(lots, kind="stable")[:steps]))
         if self._inherited is None and fresh:
             order = self.job.in_random_order(self._lanes[rank].block_of(table.cuts.starts[:fresh]))
             table = table.at(np.append(order, np.arange(fresh, len(table))))

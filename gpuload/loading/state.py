@@ -97,7 +97,8 @@ def _check(state: Mapping[str, Any], setting: Setting) -> None:
             f"this state was saved with other steps: a function's code differs. {_AFRESH}"
         )
     begun = state["step"] or state["worlds"] or any(state["loops"])
-    if not begun or state["world_size"] == 1 == setting.world_size:
+    always_alone = state["world_size"] == 1 == setting.world_size and not state["worlds"]
+    if not begun or always_alone:
         return
     if state["even"] != setting.even:
         raise StateError(f"this state was saved with even={state['even']}; pass the same")

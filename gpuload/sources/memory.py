@@ -95,7 +95,8 @@ class GeneratedRows(_InMemory):
 
     def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
         self.function = function
-        super().__init__(call("from_rows", function), None, Traits(BLOCK_BYTES, stable=False))
+        traits = Traits(BLOCK_BYTES, stable=False, streamed=True)
+        super().__init__(call("from_rows", function), None, traits)
 
     def code_digest(self) -> str:
         return code(self.function)

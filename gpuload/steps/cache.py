@@ -31,7 +31,7 @@ class MemoryCache(Derived):
 
     def __init__(self, upstream: Step) -> None:
         check_cacheable(upstream)
-        super().__init__(upstream, "cache()", stable=True)
+        super().__init__(upstream, "cache()", stable=True, streamed=False)
 
     def _contents(self, run: Run) -> _Contents:
         with self.memo.lock:

@@ -16,7 +16,7 @@ from ..columns.gather import compact
 from ..devices import CPU
 from ..errors import DataError, Error, StateError
 from ..schema import Field
-from .index import publish
+from .files import publish
 
 VERSION = 1
 MANIFEST = "gpuload-manifest.json"

@@ -12,7 +12,7 @@ from ..errors import CacheBusyError, DataError, Error, StateError
 from ..schema import Schema
 from .cache import check_cacheable
 from .cache_folder import LOCK, Entry, Folder
-from .index import locked
+from .files import locked
 from .pieces import Listing, Piece, Span, edges_of
 from .run import Run
 from .step import Derived, Step, Wanted, identity, note_count
@@ -27,7 +27,7 @@ class DiskCache(Derived):
         check_cacheable(upstream)
         self.path = Path(path).expanduser().absolute()
         self.on_stale = on_stale
-        super().__init__(upstream, "cache()", stable=True)
+        super().__init__(upstream, "cache()", stable=True, streamed=False)
 
     def output(self, schema: Schema) -> Schema | None:
         return None if self.on_stale == "replay" else schema
@@ -155,6 +155,9 @@ class _Writer(_Reader):
                 plan: Any = piece.nbytes, piece.group, piece.lap
                 self.entries[number] = Entry(file, first, source.rows, *plan)
                 piece.rows, piece.origin = source.rows, None  # The origin may hold the rows.
+            self.listing.get(
+                max(missing) + 1
+            )  # Finds the end, where an earlier pass did the listing.
         elif self._complete:
             self.close()
         return super().entries_for(run, numbers)

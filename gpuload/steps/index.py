@@ -4,14 +4,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from .. import threads
 from ..devices import Host
 from ..fingerprint import digest
 from ..progress import bar
+from .files import locked, publish
 
 T = TypeVar("T")
 
@@ -73,35 +73,6 @@ def _warn(error: OSError) -> None:
         "set GPULOAD_CACHE_DIR to a writable folder",
         stacklevel=2,
     )
-
-
-def publish(path: Path, write: Callable[[Any], object]) -> None:
-    """Make a file appear whole or not at all. The caller holds the lock that covers it."""
-    draft = path.with_name(f"{path.name}.draft")
-    try:
-        with draft.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def locked(path: Path, *, wait: bool) -> Any:
-    """Take a lock that dies with its process. Without ``wait``, a held lock is a TimeoutError."""
-    import filelock
-
-    lock = filelock.FileLock(path, thread_local=False)
-    while True:
-        try:
-            lock.acquire(timeout=0.2 if wait else 0)
-        except TimeoutError:
-            if not wait:
-                raise
-            threads.checkpoint()
-        else:
-            return lock
 
 
 def with_progress(items: Iterable[T]) -> Iterator[T]:

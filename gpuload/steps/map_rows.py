@@ -44,6 +44,7 @@ class MapRows(UserFunction, Edit):
         """Read past failing rows, and return their exceptions by position.
 
         Such a row keeps its ``keys``, and borrows its other values from a row that did not fail.
+        If all fail, the rows come back as they were.
         """
         block = self.fetch(run, spans, None)
         if block.rows and all(key in block.stored for key in keys):
@@ -53,19 +54,27 @@ class MapRows(UserFunction, Edit):
     def _mapped(
         self, run: Run, block: Block, function: Callable[[Row], Any], keys: Collection[str]
     ) -> tuple[Block, dict[int, Exception]]:
-        parts, failures, rows = [], {}, to_rows(block)
+        parts, rows = [], to_rows(block)
+        failures: dict[int, Exception] = {}
+        good: Any = None
+        results: list[Any] = []
+        originals: list[Row] = []
         for first in range(0, block.rows, _ROWS_AT_ONCE):
             given = list(islice(rows, _ROWS_AT_ONCE))
-            originals = [{key: row[key] for key in keys} for row in given]
-            results = self._results(run, function, given)
-            good = next((row for row in results if not isinstance(row, _Failure)), None)
-            for i, row in enumerate(results):
-                if isinstance(row, _Failure):
-                    if good is None:
-                        raise row.error
-                    failures[first + i] = row.error
-                    results[i] = {**good, **originals[i]} if keys else good
-            parts.append(from_rows(results, block.schema))
+            originals += [{key: row[key] for key in keys} for row in given]
+            fresh = self._results(run, function, given)
+            failures |= {i: r.error for i, r in enumerate(fresh, first) if isinstance(r, _Failure)}
+            good = next((row for row in fresh if not isinstance(row, _Failure)), good)
+            results += fresh
+            if len(failures) < first + len(given):
+                filled = [
+                    ({**good, **kept} if keys else good) if isinstance(row, _Failure) else row
+                    for row, kept in zip(results, originals, strict=True)
+                ]
+                parts.append(from_rows(filled, block.schema))
+                results, originals = [], []
+        if not parts:
+            return block, failures
         return self.steadied(concat(CPU, parts)).to(run.device), failures
 
     def _results(self, run: Run, function: Callable[[Row], Any], rows: list[Row]) -> list[Any]:

@@ -97,12 +97,14 @@ class Mix(Step):
             raise ValueError(f"these datasets cannot be mixed: {error}") from None
         each = [step.traits for step in inputs]
         shuffled = any(traits.shuffled for traits in each)
+        endless = all(traits.endless for traits in each)
         traits = Traits(
             block_bytes=min(traits.block_bytes for traits in each),
             stable=all(traits.stable for traits in each),
             shuffled=shuffled,
             loose=shuffled,
-            endless=all(traits.endless for traits in each),
+            endless=endless,
+            streamed=endless or any(traits.streamed and not traits.endless for traits in each),
             positions=each[0].positions,
         )
         name = call("mix", weights=self.weights, seed=self.seed)

@@ -22,7 +22,8 @@ class Repeat(Relay):
     def __init__(self, upstream: Step, passes: int | None) -> None:
         self.passes = None if passes is None else whole("count", passes, least=0)
         endless = passes is None or (upstream.traits.endless and bool(passes))
-        super().__init__(upstream, call("repeat", self.passes), endless=endless)
+        streamed = endless or (upstream.traits.streamed and not upstream.traits.endless)
+        super().__init__(upstream, call("repeat", self.passes), endless=endless, streamed=streamed)
 
     def beneath(self, make: Callable[[Step], Step]) -> Step:
         return Repeat(self.upstream.beneath(make), self.passes)

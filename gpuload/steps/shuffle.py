@@ -13,6 +13,7 @@ from ..errors import whole
 from ..fingerprint import call
 from ..randomness import derive, permutation
 from .pieces import Piece, Span, edges_of
+from .repeat import Repeat
 from .run import Run
 from .settle import settled
 from .step import Relay, Step, Wanted, joined
@@ -37,7 +38,9 @@ class Shuffle(Relay):
 
     def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
         pieces = self.upstream.pieces(run, epoch)
-        if not self.traits.endless:
+        if self.traits.streamed:
+            pieces = self._unmoved(pieces)
+        else:
             pieces = self._permuted(list(pieces), derive("pieces", self.seed, epoch))
         for number, piece in enumerate(pieces):
             lap = piece.lap if self.traits.endless else 0
@@ -53,18 +56,33 @@ class Shuffle(Relay):
             turn = derive(key, number) % len(group) if fits else 0
             yield from group[turn:] + group[:turn]
 
+    def _unmoved(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        for _, lap in groupby(pieces, lambda piece: piece.lap):
+            nbytes = 0
+            for piece in lap:
+                nbytes += piece.nbytes
+                if nbytes > self.traits.block_bytes and not self.upstream.traits.shuffled:
+                    self._warn(
+                        "rows that are endless, or come from a function, move only within a block. "
+                        "Shuffle before repeat(), and use cache() between a function and a shuffle"
+                    )
+                yield piece
+
+    def _warn(self, reason: str) -> None:
+        if not self.memo.own:
+            self.memo.own = "warned"
+            warnings.warn(f"this shuffle mixes poorly: {reason}", stacklevel=2)
+
     def _warn_if_coarse(self, pieces: int, sizes: list[int]) -> None:
         total, limit = sum(sizes), self.traits.block_bytes
-        if self.memo.own or not self.traits.row_groups or total <= limit:
+        if not self.traits.row_groups or total <= limit:
             return
         typical = total / (pieces if max(sizes) <= limit else len(sizes))
         if typical * _ENOUGH_TO_MIX > limit:
-            self.memo.own = "warned"
             enough = min(total, int(typical * (_ENOUGH_TO_MIX + 1)))
-            warnings.warn(
-                f"this shuffle mixes poorly: a block holds about {limit / typical:.1f} row groups. "
-                f"Pass block_bytes={enough}, or write smaller row groups",
-                stacklevel=2,
+            self._warn(
+                f"a block holds about {limit / typical:.1f} row groups. "
+                f"Pass block_bytes={enough}, or write smaller row groups"
             )
 
     def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
@@ -97,6 +115,13 @@ class Shuffle(Relay):
         if all(span.stop is None for span in spans):
             return order
         return _sample(device, spans).take(order)
+
+
+def shuffled(step: Step, seed: int) -> Step:
+    """The pieces of an endless repeat cannot be permuted, but those of each of its passes can."""
+    if isinstance(step, Repeat) and step.traits.endless:
+        return Repeat(shuffled(step.upstream, seed), step.passes)
+    return Shuffle(step, seed)
 
 
 def _sample(device: Device, spans: Sequence[Span]) -> Array:

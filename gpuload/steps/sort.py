@@ -24,7 +24,7 @@ class Sort(Derived):
             raise ValueError("sort needs at least one column")
         if upstream.traits.endless:
             raise ValueError("an endless dataset cannot be sorted; sort before repeat")
-        traits = {"shuffled": False, "loose": False, "row_groups": False}
+        traits = {"shuffled": False, "loose": False, "row_groups": False, "streamed": False}
         super().__init__(upstream, call("sort", *self.columns), **traits)
 
     def output(self, schema: Schema) -> Schema:

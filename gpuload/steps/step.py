@@ -30,6 +30,9 @@ class Traits:
     shuffled: bool = False
     loose: bool = False  # The order of a span's rows depends on the spans that it is read with.
     endless: bool = False
+    streamed: bool = (
+        False  # Pieces cannot all be listed first: they never end, or carry their rows.
+    )
     row_groups: bool = False  # Pieces are as the files' writer cut them, and may be too large.
     positions: str | None = None  # The column of position ids, if the rows are packed.
 
@@ -82,6 +85,11 @@ class Step(ABC):
     def blocks(self, pieces: Iterable[Piece]) -> Iterator[list[Span]]:
         return blocks(map(Span, pieces), self.traits.block_bytes)
 
+    def first_schema(self, run: Run) -> Schema:
+        """The columns of the first rows, which is how those after a user's function are found."""
+        found = (self.read(run, [Span(piece)], None) for piece in self.pieces(run, 0))
+        return next((block.schema for block in found if block.rows), Schema())
+
     def count(self, run: Run, pieces: Sequence[Piece]) -> None:
         """Fill in the ``rows`` of each piece."""
         for spans in self.blocks(piece for piece in pieces if piece.rows is None):
@@ -91,6 +99,9 @@ class Step(ABC):
         self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         """Each column's lengths for the rows of ``spans``; in ``read``'s order if ``ordered``."""
+        if self.traits.loose and any(span.stop is not None for span in spans):
+            block = self.read(run, spans, frozenset(columns))  # Not a slice of the whole pieces.
+            return [_lengths_in(block, name) for name in columns]
         self._measure(run, [span.piece for span in spans], columns)
         known = [self.memo.lengths.get(span.piece, {}) for span in spans]
         return [
@@ -108,12 +119,7 @@ class Step(ABC):
         for spans in self.blocks(self._unmeasured(pieces, columns)):
             block = self.read(run, spans, frozenset(columns))
             for name in columns:
-                lengths = np.zeros(0, np.uint8)
-                if block.rows:
-                    block.schema.field(name)
-                    lengths = run.device.download(lengths_of(run.device, name, block.column(name)))
-                    lengths = lengths.astype(np.uint16 if lengths.max() < 1 << 16 else np.int64)
-                self._remember(spans, name, lengths)
+                self._remember(spans, name, _lengths_in(block, name))
 
     def _remember(self, spans: Sequence[Span], name: str, lengths: Host) -> None:
         edges = edges_of(spans).tolist()
@@ -230,6 +236,14 @@ class Relay(Derived):
 
     def index(self, run: Run, columns: Sequence[str]) -> None:
         self.upstream.index(run, columns)
+
+
+def _lengths_in(block: Block, name: str) -> Host:
+    if not block.rows:
+        return np.zeros(0, np.uint8)
+    block.schema.field(name)
+    lengths = block.device.download(lengths_of(block.device, name, block.column(name)))
+    return lengths.astype(np.uint16 if lengths.max() < 1 << 16 else np.int64)
 
 
 def note_count(step: Step, piece: Piece, rows: int) -> None:

@@ -15,7 +15,7 @@ from .step import Derived, Step, Wanted
 class Take(Derived):
     def __init__(self, upstream: Step, rows: int) -> None:
         self.rows = whole("n", rows, least=0)
-        super().__init__(settled(upstream), call("take", self.rows), endless=False)
+        super().__init__(settled(upstream), call("take", self.rows), endless=False, streamed=False)
 
     def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
         missing, pieces = self.rows, self.upstream.pieces(run, epoch)

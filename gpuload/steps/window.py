@@ -99,7 +99,7 @@ class Window(Derived):
                     break
                 known = all(span.piece.rows is not None for span in spans)
                 if not known or first + edges_of(spans)[-1] > series.rows:
-                    series.feed(self.fetch(run, spans, keys), first)
+                    series.feed(self._rows(run, spans, keys)[0], first)
                 first += int(edges_of(spans)[-1])
             return [series.starts]
 

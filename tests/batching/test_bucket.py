@@ -148,3 +148,12 @@ def test_batch_sizes_are_rounded_down_to_a_multiple():
 def test_bad_options_are_refused_at_the_call(options, message):
     with pytest.raises(ValueError, match=message):
         of_lengths([1]).bucket("x", **options)
+
+
+@pytest.mark.parametrize(("by", "shape"), [("n", (2, 32)), ("y", (21, 32))])
+def test_a_function_does_not_change_which_widths_the_budget_counts(by, shape):
+    rows = gl.from_rows([{"x": [1] * 3, "y": [1] * 3, "n": 3}] * 32)
+    for source in rows, rows.map_rows(dict):
+        batches = source.bucket(by, max_tokens=64, layouts={"x": gl.Padded(multiple=32)})
+        assert next(iter(batches))["x"].shape == shape
+        assert len(gl.Loader(batches)) == -(-32 // shape[0])

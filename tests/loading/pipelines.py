@@ -68,6 +68,9 @@ FINITE = {
     "bucketed mix": lambda r: (
         gl.mix([r, other().repeat()], [3, 1]).shuffle().bucket("x", max_tokens=24)
     ),
+    "mapped mix": lambda r: (
+        gl.mix([r.shuffle(), other().repeat()], [3, 1]).map_rows(dict).bucket("x", max_tokens=24)
+    ),
     "generator": lambda r: gl.from_rows(generated).shuffle().bucket("x", max_tokens=24),
     "repeated batches": lambda r: r.take(14).shuffle().batch(4).repeat(2),
 }
@@ -81,6 +84,7 @@ CUT_SHORT = {
     "steps of batches": lambda r: r.take(14).shuffle().batch(4).repeat().take(9),
     "endless rows": lambda r: r.take(14).shuffle().repeat().batch(4).take(9),
     "endless buckets": lambda r: r.take(14).shuffle().repeat().bucket("x", max_tokens=24).take(9),
+    "shuffled repeat": lambda r: r.take(14).repeat().shuffle().batch(4).take(9),
     "endless mix": lambda r: (
         gl.mix([r.repeat(), other().shuffle().repeat()], [1, 1]).batch(7).take(6)
     ),

@@ -135,3 +135,24 @@ def test_a_world_without_a_rank_is_refused(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(ValueError, match="no rank is known"):
         len(gl.Loader(gl.from_frame({"x": [1]}).batch(1)))
+
+
+def test_an_endless_share_that_never_fills_a_batch_is_an_error():
+    rows = gl.from_rows([{"x": [1]}] * 200).repeat()
+    batches = rows.bucket("x", batch_size=32, drop_remainder=True)
+    with pytest.raises(gl.DataError, match=r"no full batch.*drop_remainder"):
+        next(iter(gl.Loader(batches, rank=0, world_size=8)))
+    later = gl.Loader(batches, rank=0, world_size=8, steps=5)
+    later.set_epoch(1)
+    with pytest.raises(gl.DataError, match="no full batch"):
+        next(iter(later))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_surplus_that_a_rank_drops_is_not_always_its_longest(shuffled):
+    rows = gl.from_rows(
+        [{"x": [0] * n} for n in (8, 7, 6, 5, 1, 1, 1, 1)],
+    )
+    batches = (rows.shuffle() if shuffled else rows).bucket("x", max_tokens=8, drop_remainder=True)
+    epochs = [flat(ranks(batches, 2, epoch)) for epoch in range(30)]
+    assert set(flat(column(flat(epochs), "x_length"))) == {1, 5, 6, 7, 8}

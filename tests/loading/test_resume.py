@@ -175,3 +175,12 @@ def test_a_foreign_state_is_refused(change, message):
     batches, state = change(rows, saved(gl.Loader(rows.shuffle().batch(2))))
     with pytest.raises(gl.StateError, match=message):
         restored(state, batches)
+
+
+def test_a_lone_process_that_took_over_from_ranks_keeps_their_evenness():
+    batches = gl.from_frame({"x": range(9)}).batch(4)
+    rank, alone = gl.Loader(batches, rank=0, world_size=2), gl.Loader(batches)
+    next(iter(rank))
+    alone.load_state_dict(rank.state_dict())
+    with pytest.raises(gl.StateError, match="even=True"):
+        gl.Loader(batches, even=False).load_state_dict(alone.state_dict())

@@ -150,3 +150,18 @@ def test_the_epoch_that_fills_the_cache_has_the_batches_of_one_that_reads_it(tmp
         return column(numbers(40).cache(tmp_path).shuffle().batch(3), "x")
 
     assert batches() == batches()
+
+
+def test_rows_from_a_function_are_cached_after_they_were_counted(tmp_path):
+    passes = []
+
+    def rows():
+        passes.append(1)
+        return ({"x": i} for i in range(9))
+
+    loader = gl.Loader(gl.from_rows(rows).cache(tmp_path).batch(2))
+    assert len(loader) == 5
+    assert flat(column(loader, "x")) == list(range(9))
+    passes.clear()
+    assert flat(column(loader, "x")) == list(range(9))
+    assert not passes

@@ -125,3 +125,24 @@ def test_a_function_runs_only_when_rows_or_the_schema_are_asked_for():
     assert not calls
     assert sorted(flat(column(batches, "x"))) == list(range(50))
     assert len(calls) == 50
+
+
+@pytest.mark.parametrize("by", [None, "key"])
+@pytest.mark.parametrize(
+    ("rows", "block_bytes", "fails"),
+    [(5, 1 << 20, {4}), (5, 1, {4}), (4097, 1 << 30, {4096}), (4099, 1 << 30, range(4096))],
+)
+def test_failed_rows_that_no_window_holds_are_ignored_wherever_they_fall(
+    rows, block_bytes, fails, by
+):
+    keys = [i if i in fails else -1 for i in range(rows)] if by else [0] * rows
+    source = gl.from_frame({"key": keys, "x": range(rows)}, block_bytes=block_bytes)
+    mapped = source.map_rows(lambda row: 1 / 0 if row["x"] in fails else row)
+    loader = gl.Loader(mapped.window(2, by=by, drop_remainder=True).batch(1000))
+    if 0 in fails and not by:
+        with pytest.raises(ZeroDivisionError):
+            list(loader)
+    else:
+        expected = [[i, i + 1] for i in range(0, rows - 1, 2) if i not in fails]
+        assert len(loader) == -(-len(expected) // 1000)
+        assert flat(column(loader, "x")) == expected

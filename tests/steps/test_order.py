@@ -1,5 +1,6 @@
 """``sort``, ``shuffle``, ``take`` and ``repeat``."""
 
+import itertools
 import random
 import warnings
 
@@ -81,3 +82,25 @@ def test_repeating_nothing_endlessly_ends():
     for empty in nothing, rows.take(0):
         assert list(empty.repeat()) == list(empty.repeat().batch(2)) == []
         assert list(empty.batch(2).repeat()) == []
+
+
+def test_a_shuffle_after_an_endless_repeat_permutes_each_pass():
+    rows = gl.from_frame({"x": np.arange(1000)}, block_bytes=800)
+    passes = np.reshape(column(rows.repeat().shuffle().take(3000), "x"), (3, 1000))
+    assert (np.sort(passes) == np.arange(1000)).all()
+    assert (passes[:, :50].max(axis=1) > 500).all()
+
+
+def test_a_shuffle_streams_an_endless_function_and_says_how_far_it_reaches():
+    rows = gl.from_rows(lambda: ({"x": i} for i in itertools.count()))
+    with pytest.warns(UserWarning, match="only within a block"):
+        first = next(iter(rows.shuffle().batch(65_536)))["x"].tolist()
+    assert first != sorted(first) == list(range(65_536))
+
+
+def test_a_shuffle_of_an_endless_mix_warns_unless_its_inputs_are_shuffled():
+    rows = gl.from_frame({"x": np.arange(1000)}, block_bytes=800)
+    with pytest.warns(UserWarning, match="Shuffle before repeat"):
+        list(gl.mix([rows.repeat()], [1]).shuffle().take(500))
+    with warnings.catch_warnings(action="error"):
+        list(gl.mix([rows.shuffle().repeat()], [1]).shuffle().take(500))
