@@ -30,7 +30,9 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> Iterator[li
             return batches
         return ({key: t.to(options.device) for key, t in batch.items()} for batch in batches)
 
-    fast = {"gpuload": ours, "NumPy loop": partial(theirs, peers.numpy_stream)}
+    kept = gl.Loader(workloads.pipeline(name, folder), "torch", device=options.device)
+    fast: dict[str, timing.Epoch] = {"gpuload": ours, "gpuload, a later epoch": kept.__iter__}
+    fast["NumPy loop"] = partial(theirs, peers.numpy_stream)
     slow = {peer: partial(theirs, SLOW_PEERS[peer]) for peer in options.peers}
     decode = {"bare decode": partial(peers.bare_decode, name, folder)}
     times, audits = timing.interleaved(decode | fast, options.rounds), {}
