@@ -92,7 +92,7 @@ class Collation:
             column = columns[name]
             if not is_object(field.type):
                 column = without_nulls(device, name, column)
-                remedy = "cast it to a narrower dtype yourself, or enable 64 bits in JAX"
+                remedy = "enable 64 bits in JAX, rescale the column with map, or leave it out"
                 column = cast(device, name, column, self.retype(field.type), remedy)
             if isinstance(column, Values) and layout is None:
                 parts.append(collators.Plain(name, column, in_order(), edges))

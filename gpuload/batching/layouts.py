@@ -41,6 +41,10 @@ class Padded:
         one_of("side", self.side, ("right", "left"))
         if self.width is not None and whole("width", self.width) % self.multiple:
             raise ValueError(f"width={self.width} is not a multiple of {self.multiple}")
+        if self.truncate not in (True, False):
+            raise TypeError(
+                f"truncate must be True, which keeps a row's start, or False, not {self.truncate!r}"
+            )
         if self.truncate and self.width is None:
             raise ValueError("truncate=True needs the width to cut at")
         if not all(isinstance(key, str | None) for key in (self.length, self.mask)):
@@ -133,15 +137,26 @@ def batch_keys(schema: Schema, layouts: Mapping[str, Layout], packed: bool) -> l
         if isinstance(layout, Padded):
             type = pa.uint8() if has_bytes else field.type
             stored(layout.value, type, f"for column {name!r}, the padding value")
+            if packed and field.shape and field.shape[0] is not None:
+                _check_after_pack(name, layout)
     keys = [key for n, field in schema.items() for key in (n, *_keys(n, field, layouts.get(n)))]
     keys += [CU_SEQLENS, MAX_SEQLEN] if packed else []
     for key, count in Counter(keys).items():
         if count > 1:
             raise ValueError(
                 f"the batch would have two keys {key!r}, as a layout or pack makes one; rename "
-                "the column, or choose another key with Padded(length=...)"
+                "or leave out the column, or choose another key with Padded(length=..., mask=...)"
             )
     return keys
+
+
+def _check_after_pack(name: str, layout: Padded) -> None:
+    adds_padding = layout.width or layout.multiple > 1
+    if layout.mask or (layout.value and not adds_padding):
+        raise ValueError(
+            f"pack has already padded {name!r}, so Padded's value and mask would miss that "
+            "padding; use pack(pad_value=...), and segment_ids > 0 as the mask"
+        )
 
 
 def _keys(name: str, field: Field, layout: Layout | None) -> list[str]:

@@ -108,8 +108,9 @@ class Filters:
                 test.passing(pa.nulls(1, field.type))
             except (pa.ArrowException, OverflowError, TypeError) as error:
                 raise ValueError(
-                    f"the filter {tuple(test)} does not suit the column, which is {field}: {error}"
-                ) from None
+                    f"the filter {tuple(test)} does not suit the column, which is {field}; "
+                    f"compare it with a value like {_example(field.type)!r}"
+                ) from error
 
     def _combine(self, count: int, outcome: Callable[[Predicate], Host | bool]) -> Host:
         masks = (
@@ -142,7 +143,20 @@ def _test(column: str, op: str, value: Any) -> Predicate:
         if isinstance(value, str | bytes):
             raise TypeError
         value = sorted(pa.array(value).tolist() if hasattr(value, "tolist") else value, key=repr)
-    return Predicate(column, op, value)
+        return Predicate(column, op, list(map(_in_seconds, value)))
+    return Predicate(column, op, _in_seconds(value))
+
+
+def _in_seconds(value: Any) -> Any:
+    """Arrow takes none of NumPy's times in a coarser unit."""
+    is_time = isinstance(value, np.datetime64 | np.timedelta64)
+    return value + np.timedelta64(0, "s") if is_time else value
+
+
+def _example(type: pa.DataType) -> Any:
+    if pa.types.is_temporal(type):
+        return pa.scalar(0, type).as_py()
+    return {pa.string(): "text", pa.binary(): b"bytes", pa.bool_(): True}.get(type, 1)
 
 
 def _bounds(groups: Sequence[tuple[File, int]], name: str, type: pa.DataType) -> list[pa.Array]:

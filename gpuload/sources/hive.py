@@ -22,9 +22,9 @@ def key_types(found: Sequence[Found]) -> dict[str, pa.DataType]:
 
 def _integers(texts: set[str | None]) -> bool:
     numbers = texts - {None, "NULL"}  # DuckDB has spelt a null key so.
-    return bool(numbers) and all(
-        text and _INTEGER.fullmatch(text) and abs(int(text)) < 2**63 for text in numbers
-    )
+    values = {int(text) for text in numbers if text and _INTEGER.fullmatch(text)}
+    # "007" and "7" are two names.
+    return 0 < len(values) == len(numbers) and all(abs(value) < 2**63 for value in values)
 
 
 def key_values(found: Sequence[Found], key: str, type: pa.DataType) -> pa.Array:

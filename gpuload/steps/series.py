@@ -116,9 +116,13 @@ class SeriesScan:
         if (falls := (after < before) & ~changes).any():
             row = int(falls.argmax())
             a, b = block.select([rule.time]).slice(row, row + 2).to_arrow().column(0).to_pylist()
+            remedy = "; name the series' keys with by=, or"
+            if rule.by:
+                (key,) = block.select(rule.by).slice(row, row + 1).to_arrow().to_pylist()
+                remedy = f", in the series {key};"
             raise DataError(
-                f"time column {rule.time!r} falls from {a} to {b} at row {first + row + 1}; name "
-                f"the series' keys with by=, or use sort({', '.join(map(repr, rule.columns))})"
+                f"time column {rule.time!r} falls from {a} to {b} at row {first + row + 1}{remedy} "
+                f"use sort({', '.join(map(repr, rule.columns))})"
             )
         if (gap := rule.gap(time.type)) is None:
             return changed, changed

@@ -128,3 +128,8 @@ def test_a_padding_value_must_fit():
 def test_an_enormous_batch_is_refused_before_it_is_allocated():
     with pytest.raises(gl.DataError, match="limit is 8 GiB"):
         one([[1], [2]], gl.Padded(width=2**31))
+
+
+def test_truncate_is_not_a_side():
+    with pytest.raises(TypeError, match="keeps a row's start"):
+        gl.Padded(width=2, truncate="left")

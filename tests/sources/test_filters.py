@@ -152,3 +152,22 @@ def test_bad_filters_raise_at_the_call(tmp_path, filters, error, message):
     write(tmp_path / "day=1", {"id": [1], "tokens": [[1]]})
     with pytest.raises(error, match=message):
         gl.read_parquet(tmp_path, filters=filters)
+
+
+@pytest.mark.parametrize("type", [pa.date32(), pa.timestamp("us"), pa.timestamp("ns")], ids=str)
+@pytest.mark.parametrize("text", ["2024-01-02", "2024-01-02T00", "2024-01-02T00:00:00.000"])
+def test_numpy_times_of_any_unit(tmp_path, type, text):
+    days = pa.array([datetime.date(2024, 1, day) for day in (1, 2, 3)]).cast(type)
+    write(tmp_path, {"id": range(3), "t": days}, group_rows=1)
+    assert ids(tmp_path, [("t", ">=", np.datetime64(text))]) == [1, 2]
+    assert ids(tmp_path, [("t", "in", [np.datetime64(text)])]) == [1]
+
+
+@pytest.mark.parametrize(
+    ("type", "example"),
+    [(pa.date32(), r"datetime\.date\("), (pa.timestamp("us", "UTC"), r"datetime\(.*tzinfo")],
+)
+def test_a_value_of_the_wrong_kind_is_answered_with_an_example(tmp_path, type, example):
+    write(tmp_path, {"id": [0], "t": pa.array([0], type)})
+    with pytest.raises(ValueError, match=f"a value like .*{example}"):
+        ids(tmp_path, [("t", ">=", "2024-01-02")])

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpuload as gl
-from tests.helpers import column, plain
+from tests.helpers import column, plain, write
 
 
 def lay_out(folder, files):
@@ -171,3 +171,10 @@ def test_the_weather_stations_are_keys(outside):
     folder = outside / "data/nyc-weather"
     expected = pq.read_table(folder, columns=["station"])["station"].to_pylist()
     assert column(gl.read_parquet(folder, "station").batch(30_000), "station") == [expected]
+
+
+@pytest.mark.parametrize(("names", "keys"), [(["007", "7"], ["007", "7"]), (["01", "12"], [1, 12])])
+def test_keys_are_integers_unless_that_would_merge_two(tmp_path, names, keys):
+    for name in names:
+        write(tmp_path / f"sku={name}", {"y": [0]})
+    assert sorted(column(gl.read_parquet(tmp_path), "sku")) == keys

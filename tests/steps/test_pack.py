@@ -85,3 +85,10 @@ def test_best_fit_wastes_under_one_percent_of_wikitext(outside):
     np.testing.assert_array_equal(np.sort(tokens[tokens > 0]), np.sort(expected))
     assert loader.stats()["padding"] == pytest.approx((tokens == 0).mean())
     assert (tokens == 0).mean() < 0.01
+
+
+@pytest.mark.parametrize("layout", [gl.Padded(-100), gl.Padded(mask="mask", width=8)])
+def test_a_layout_that_would_miss_the_padding_of_a_pack_is_refused(layout):
+    packed = gl.from_rows([{"x": [5, 6, 7]}]).pack("x", 6)
+    with pytest.raises(ValueError, match=r"pad_value=.*segment_ids"):
+        packed.batch(1, layouts={"x": layout})

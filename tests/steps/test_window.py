@@ -208,3 +208,9 @@ def test_the_end_is_reported_again():
 def test_windows_run_on_through_an_endless_repeat():
     windows = numbers(3).repeat().window(2, drop_remainder=True).take(4)
     assert column(windows, "x") == [[0, 1], [2, 0], [1, 2], [0, 1]]
+
+
+def test_falling_time_names_its_series():
+    rows = gl.from_frame({"store": ["a", "b", "b"], "t": [5, 2, 1]})
+    with pytest.raises(gl.DataError, match=r"in the series \{'store': 'b'\}; use sort"):
+        list(rows.window(2, by="store", time="t"))
