@@ -141,7 +141,4 @@ def hugging_face(name: str, folder: Path) -> Iterator[Batch]:
         elif name == "tabular":
             yield from map(_to_torch, map(_arrays, rows.shuffle(seed=0).iter(BATCH_ROWS[name])))
         else:
-            for starts in _plan(name, table := rows[:]):
-                arrays = _arrays(pa.concat_tables(table.slice(i, WINDOW) for i in starts.tolist()))
-                values = arrays.pop("values").reshape(len(starts), WINDOW, -1)
-                yield _to_torch({k: a[::WINDOW] for k, a in arrays.items()} | {"values": values})
+            yield from numpy_batches(name, rows[:])  # The library has no windows.
