@@ -38,3 +38,4 @@ for step, batch in enumerate(loader, 1):
 if dist.get_rank() == 0:
     (out / "seen.json").write_text(json.dumps(seen))
 dist.destroy_process_group()
+os._exit(0)  # A gloo thread that frees a tensor during Python's shutdown would abort the process.
