@@ -20,8 +20,9 @@ import numpy as np
 import numpy.typing as npt
 
 from ..errors import DeviceError
-from ..kernels import collate, convert
+from ..kernels import convert
 from ..kernels.kernel import Kernel
+from . import cuda_copy
 from .base import Array, Device, Host
 
 T = TypeVar("T")
@@ -152,10 +153,7 @@ class Cuda(Device):
         return self.address(value)
 
     def copy(self, jobs: Host) -> None:
-        tiles = -(-jobs[:, collate.BYTES] // collate.TILE_BYTES)
-        jobs[:, collate.TILE] = np.cumsum(tiles) - tiles
-        lanes = int(tiles.sum()) * collate.WARP
-        self.launch(collate.copy_by_vector, lanes, self.upload(jobs.ravel()), len(jobs))
+        cuda_copy.copy(self, jobs)
 
     def astype(self, array: Array, dtype: npt.DTypeLike) -> Array:
         pair = array.dtype.name, np.dtype(dtype).name
