@@ -11,9 +11,9 @@ import numpy as np
 import gpuload as gl
 from gpuload.columns.block import Block
 from gpuload.columns.column import Values
+from gpuload.context import Context
 from gpuload.schema import Field, Schema, number_type
 from gpuload.steps.pieces import Piece, Span
-from gpuload.steps.run import Run
 from gpuload.steps.step import Step, Traits, Wanted
 
 from . import timing
@@ -35,10 +35,10 @@ class Simulated(Step):
         ]
         self.memo.lengths.update({piece: {"n": piece.origin} for piece in self.memo.pieces})
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         return iter(self.memo.pieces or [])
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         lengths = np.concatenate([span.piece.origin[span.start : span.stop] for span in spans])
         return Block(run.device, {"n": Values(lengths.astype(np.int64), self.type)}, len(lengths))
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from . import describe
 from .errors import function, whole
-from .fingerprint import call
-from .loading.engine import Engine, Options
-from .loading.recipe import Loop, Recipe, RepeatPasses, TakeSteps
+from .formats.identity import call
+from .runtime.engine import Engine, Options
+from .runtime.recipe import Loop, Recipe, RepeatPasses, TakeSteps
 
 
 class Batches:

@@ -12,9 +12,10 @@ from .batching.batchers import Batcher, ByLength, BySize
 from .batching.collate import Collation
 from .batching.layouts import Layout, checked
 from .columns.rows import to_rows
+from .context import Context
 from .errors import function, one_of, whole
-from .loading.environment import device_and_reader
-from .loading.recipe import Recipe
+from .runtime.environment import device_and_reader
+from .runtime.recipe import Recipe
 from .schema import Schema, Selector, names_of
 from .steps.cache import MemoryCache
 from .steps.cast import Cast, FillNull
@@ -26,7 +27,6 @@ from .steps.map_rows import MapRows
 from .steps.pack import Pack
 from .steps.pieces import Span
 from .steps.repeat import Repeat
-from .steps.run import Run
 from .steps.select import Rename, Select
 from .steps.series import SeriesRule
 from .steps.shuffle import shuffled
@@ -290,5 +290,5 @@ class Dataset:
         return describe.as_html("Dataset", self._step)
 
 
-def _own_run() -> closing[Run]:
-    return closing(Run(*device_and_reader("auto", "auto", None)))
+def _own_run() -> closing[Context]:
+    return closing(Context(*device_and_reader("auto", "auto", None)))

@@ -7,11 +7,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .loading.environment import device_and_reader
+from .runtime.environment import device_and_reader
 from .schema import Schema
 from .sources.memory import BLOCK_BYTES
 from .sources.parquet import Parquet
 from .sources.readers import why_not_cudf
+from .steps.scan import Scan
 from .steps.step import Step
 
 _MOST_PARTS = 16
@@ -92,8 +93,9 @@ def explain(step: Step, then: Sequence[str] = ()) -> str:
     device, reader = device_and_reader("auto", "auto", None)
     calls = textwrap.indent("\n".join(_chain(step, then)), "  ")
     lines = ["steps:", calls, f"device: {device.name}"]
-    for source in step.walk():
-        if isinstance(source, Parquet):
+    for scan in step.walk():
+        if isinstance(scan, Scan):
+            source = scan.source
             rows = sum(file.metadata.row_group(group).num_rows for file, group in source.groups)
             counts = {"file": len(source.files), "row group": len(source.groups), "row": rows}
             lines.append(f"parquet: {', '.join(map(_count, counts.values(), counts))}")

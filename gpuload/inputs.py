@@ -9,6 +9,7 @@ from .schema import Selector
 from .sources import memory, parquet
 from .sources.memory import BLOCK_BYTES
 from .steps.mix import Mix
+from .steps.scan import scanned
 
 Path = str | os.PathLike[str]
 
@@ -39,8 +40,8 @@ def read_parquet(
     ...     [int(row["x"]) for row in gl.read_parquet(folder, filters=[("x", ">", 1)])]
     [2, 3]
     """
-    step = parquet.read_parquet(paths, columns, filters, block_bytes, filesystem, storage_options)
-    return Dataset(step)
+    query = parquet.read_parquet(paths, columns, filters, block_bytes, filesystem, storage_options)
+    return Dataset(scanned(query))
 
 
 def from_frame(data: Any, *, block_bytes: int = BLOCK_BYTES) -> Dataset:

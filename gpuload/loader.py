@@ -7,10 +7,10 @@ from typing import Any, Self
 from . import devices
 from .batches import Batches
 from .errors import one_of, whole
-from .loading.engine import Engine, Options
-from .loading.handoff import check_framework
-from .loading.stats import Stats
 from .progress import bar
+from .runtime.engine import Engine, Options
+from .runtime.handoff import check_framework
+from .runtime.stats import Stats
 
 
 class Loader:

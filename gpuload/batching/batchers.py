@@ -11,7 +11,7 @@ from ..columns.block import Block
 from ..columns.cast import lengths_of
 from ..devices import Array, Host
 from ..errors import DataError, whole
-from ..fingerprint import call
+from ..formats.identity import call
 from ..kernels.bucket import cut_batches
 from ..schema import Schema, names_of
 from . import planners

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..context import Context
 from ..devices import Host
 from ..schema import is_float, is_object
-from ..sources.parquet import Parquet
-from ..steps.run import Run
+from ..steps.scan import Scan
 from ..steps.shuffle import Shuffle
 from .text import size
 
@@ -19,24 +19,24 @@ _SLOW_CODECS = {"brotli", "gzip"}
 _BATCH = 32
 
 
-def _chunks(step: Parquet, name: str) -> Iterator[Any]:
-    for file, group in step.groups:
+def _chunks(step: Scan, name: str) -> Iterator[Any]:
+    for file, group in step.source.groups:
         if name in file.layout.leaves:
             yield from file.chunks(group, [name])
 
 
-def codecs(step: Parquet) -> set[str]:
+def codecs(step: Scan) -> set[str]:
     return {chunk.compression.lower() for name in step.schema for chunk in _chunks(step, name)}
 
 
-def on_layout(run: Run, step: Parquet) -> Iterator[str]:
+def on_layout(context: Context, step: Scan) -> Iterator[str]:
     with warnings.catch_warnings(record=True) as caught:  # What a job's shuffle would say.
         warnings.simplefilter("always")
-        list(Shuffle(step, 0).pieces(run, 0))
+        list(Shuffle(step, 0).pieces(context, 0))
     yield from (f"row groups are large, so {warning.message}" for warning in caught)
 
-    groups, files = len(step.groups), len(step.files)
-    typical = sum(piece.nbytes for piece in step.pieces(run, 0)) / max(groups, 1)
+    groups, files = len(step.source.groups), len(step.source.files)
+    typical = sum(piece.nbytes for piece in step.pieces(context, 0)) / max(groups, 1)
     if groups >= _MANY and typical < _SMALL_BYTES:
         where = ", in fewer files" if 2 * files > groups else ""
         yield (
@@ -47,7 +47,7 @@ def on_layout(run: Run, step: Parquet) -> Iterator[str]:
         yield f"{' and '.join(slow)} is slow to decode. Write with zstd, snappy or lz4"
 
 
-def on_columns(step: Parquet, lengths: Mapping[str, Host]) -> Iterator[str]:
+def on_columns(step: Scan, lengths: Mapping[str, Host]) -> Iterator[str]:
     if objects := [name for name, field in step.schema.items() if is_object(field.type)]:
         yield (
             f"{_listed(objects)} will be Python objects in a batch, which is slow. Leave out "
@@ -68,7 +68,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:5])) + more
 
 
-def _has_unwelcome_nulls(step: Parquet, name: str) -> bool:
+def _has_unwelcome_nulls(step: Scan, name: str) -> bool:
     field = step.schema[name]
     # In a list column, the footer counts empty lists among the nulls.
     if field.shape or is_float(field.type) or is_object(field.type):

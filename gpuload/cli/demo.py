@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..batches import Batches
 from ..inputs import read_parquet
 from ..loader import Loader
-from ..loading.environment import device_and_reader
+from ..runtime.environment import device_and_reader
 from . import corpus
 from .text import size, table
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .. import devices
+from ..formats import index
 from ..loader import Loader
-from ..steps import index
 from .checks import CHECKS, Check, write_sample
 from .text import table
 

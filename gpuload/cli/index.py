@@ -5,8 +5,8 @@ import datetime
 import re
 import warnings
 
+from ..formats import index
 from ..inputs import read_parquet
-from ..steps import index
 from . import source
 
 SUMMARY = "Build the index of lengths or series now, so that a large job need not wait for it."

@@ -11,8 +11,8 @@ from .. import describe
 from ..devices import Host
 from ..inputs import read_parquet
 from ..sources.memory import BLOCK_BYTES
-from ..sources.parquet import Parquet
 from ..steps.pieces import Piece, Span
+from ..steps.scan import Scan
 from . import advice, source
 from .text import size, table
 
@@ -36,14 +36,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     step = read_parquet(options.paths, options.columns, block_bytes=options.block_bytes)._step
-    assert isinstance(step, Parquet)
+    assert isinstance(step, Scan)
     report = _report(step)
     print(json.dumps(report, indent=2) if options.json else _text(report))
     return 0
 
 
-def _report(step: Parquet) -> dict[str, Any]:
-    groups = [file.metadata.row_group(group) for file, group in step.groups]
+def _report(step: Scan) -> dict[str, Any]:
+    groups = [file.metadata.row_group(group) for file, group in step.source.groups]
     names = source.list_columns(step.schema)
     with source.running("cpu") as run:
         pieces = list(step.pieces(run, 0))
@@ -51,12 +51,12 @@ def _report(step: Parquet) -> dict[str, Any]:
         measured = step.lengths(run, sample, names, ordered=False)
         lengths = dict(zip(names, measured, strict=True)) if sample else {}
         advised = [*advice.on_layout(run, step), *advice.on_columns(step, lengths)]
-    readers = describe.readers(step)
+    readers = describe.readers(step.source)
     return {
-        "files": len(step.files),
+        "files": len(step.source.files),
         "row_groups": len(groups),
         "rows": sum(group.num_rows for group in groups),
-        "stored_bytes": sum(file.stamp[0] for file in step.files),
+        "stored_bytes": sum(file.stamp[0] for file in step.source.files),
         "decoded_bytes": sum(piece.nbytes for piece in pieces),
         "blocks": sum(1 for _ in step.blocks(pieces)),
         "codecs": sorted(advice.codecs(step)),

@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 import pyarrow as pa
 
 from .. import threads
-from ..loading.environment import device_and_reader
+from ..context import Context
+from ..runtime.environment import device_and_reader
 from ..schema import Schema
-from ..steps.run import Run
 
 
 def add_paths(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +21,11 @@ def list_columns(schema: Schema) -> list[str]:
 
 
 @contextmanager
-def running(device: str) -> Iterator[Run]:
+def running(device: str) -> Iterator[Context]:
     """Carry out steps in this thread, as a loader does when it counts."""
     with (
-        closing(Run(*device_and_reader(device, "auto", None))) as run,
+        closing(Context(*device_and_reader(device, "auto", None))) as context,
         threads.allowed(pa.cpu_count()),
-        run.device.working("count"),
+        context.device.working("count"),
     ):
-        yield run
+        yield context

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from ..columns.block import Block
 from ..columns.rows import Row, to_rows
+from ..context import Context
 from ..errors import DataError
 from ..schema import Schema, is_number, numpy_dtype
 from ..steps.map_rows import MapRows
-from ..steps.run import Run
 from .codecs import ScalarCodec
 from .transform import TransformSpec, transformed
 from .unischema import Unischema, UnischemaField
@@ -22,11 +22,11 @@ from .unischema import Unischema, UnischemaField
 _ENCODED_BYTES_AT_ONCE = 4 << 20  # Decoded images and arrays can be many times as large.
 
 
-def rows(decoder: MapRows, run: Run, block: Block) -> Iterator[list[Row]]:
+def rows(decoder: MapRows, context: Context, block: Block) -> Iterator[list[Row]]:
     """A row group's rows, some at a time, through a step that applies ``packed_row``."""
     size = max(block.rows * _ENCODED_BYTES_AT_ONCE // max(block.nbytes, 1), 2 * decoder.workers, 1)
     for start in range(0, block.rows, size):
-        packed = decoder.apply(run, block.slice(start, min(start + size, block.rows)))
+        packed = decoder.apply(context, block.slice(start, min(start + size, block.rows)))
         yield [pickle.loads(row["pickle"]) for row in to_rows(packed)]
 
 
@@ -77,7 +77,9 @@ def without_nested(schema: Unischema) -> Unischema:
     return Unischema(schema._name, (f for f in schema.fields.values() if f.name not in nested))
 
 
-def columns(spec: TransformSpec, result: Unischema, run: Run, block: Block) -> Iterator[list[Row]]:
+def columns(
+    spec: TransformSpec, result: Unischema, context: Context, block: Block
+) -> Iterator[list[Row]]:
     """A row group as arrays, unless the transform leaves no rows of it."""
     frame = block.to_arrow().to_pandas(date_as_object=False, use_threads=False)
     series = transformed(frame, spec, result)

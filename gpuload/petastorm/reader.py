@@ -12,7 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from ..columns.rows import Row
-from ..loading.prefetch import Prefetcher
+from ..runtime.prefetch import Prefetcher
 from ..steps.map_rows import MapRows
 from . import decoding
 from .options import Options

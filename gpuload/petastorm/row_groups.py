@@ -7,16 +7,17 @@ from itertools import chain, count, groupby
 
 from ..columns.block import Block
 from ..columns.rows import Row
+from ..context import Context
 from ..dataset import Dataset
 from ..devices import CPU
 from ..errors import whole
 from ..randomness import derive, permutation
 from ..steps.pieces import Span
-from ..steps.run import Run
 from .errors import NoDataAvailableError
 from .options import Options
 
-Unpack = Callable[[Run, Block], Iterable[list[Row]]]  # A row group to the reader's items, in parts.
+# A row group to the reader's items, in parts.
+Unpack = Callable[[Context, Block], Iterable[list[Row]]]
 
 
 class RowGroups:
@@ -26,7 +27,7 @@ class RowGroups:
         self._step, self._unpack, self._options = dataset._step, unpack, options
         seed = options.seed
         self.seed = random.getrandbits(60) if seed is None else whole("seed", seed, least=None)
-        pieces = self._step.pieces(Run(CPU, "arrow"), 0)
+        pieces = self._step.pieces(Context(CPU, "arrow"), 0)
         groups = [list(parts) for _, parts in groupby(pieces, lambda piece: piece.group)]
         if (options.shard_count or 0) > len(groups):
             raise NoDataAvailableError(
@@ -41,16 +42,16 @@ class RowGroups:
     def read(self, lap: int) -> Generator[list[Row], None, None]:
         """The items of every epoch, in parts. Each ``lap`` has its own order."""
         options = self._options
-        with closing(Run(CPU, "arrow")) as run:
+        with closing(Context(CPU, "arrow")) as context:
             for epoch in count() if options.num_epochs is None else range(options.num_epochs):
                 key, groups, empty = derive(self.seed, lap, epoch), self._groups, True
                 if options.shuffle_row_groups:
                     groups = [groups[i] for i in permutation(CPU, len(groups), key)]
                 for number, piece in enumerate(chain.from_iterable(groups)):
-                    block = self._step.read(run, [Span(piece)], None)
+                    block = self._step.read(context, [Span(piece)], None)
                     if options.shuffle_rows:
                         block = block.take(permutation(CPU, block.rows, derive(key, number)))
-                    for items in self._unpack(run, block) if block.rows else ():
+                    for items in self._unpack(context, block) if block.rows else ():
                         empty = False
                         yield items
                 if empty:  # Endless epochs would never yield.

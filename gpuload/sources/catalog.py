@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from ..errors import DataError
 from ..schema import Field, Schema, promote
-from .footers import File, Layout
+from .footers import File
+from .layout import Layout
 
 _UNNAMED_INDEX = "__index_level_", "__null_dask_index__"
 

@@ -14,11 +14,8 @@ import pyarrow.parquet as pq
 from ..columns.block import Block
 from ..devices import Array, Host
 from ..errors import DataError, one_of
-from ..fingerprint import call
+from ..formats.identity import call
 from ..schema import Schema
-from ..steps.regroup import Regroup
-from ..steps.run import Run
-from ..steps.step import Step
 from . import chunks
 from .footers import File
 
@@ -125,6 +122,22 @@ class Filters:
             count, lambda t: t.column not in columns or t.passing(columns[t.column])
         )
 
+    @property
+    def signature(self) -> str:
+        """Saved states compare this text, so it never changes for a filter that worked."""
+        return call("filters", *self.clauses)
+
+    def kept(self, block: Block) -> Array:
+        """The numbers of the rows that pass. Arrow tests them on the host for both devices."""
+        table = block.select(self.columns).to_arrow()
+        try:
+            mask = self.passing(
+                dict(zip(table.column_names, table.columns, strict=True)), block.rows
+            )
+        except pa.ArrowException as error:
+            raise DataError(f"{self.signature} cannot be applied: {error}") from error
+        return block.device.upload(np.flatnonzero(mask))
+
     def may_pass(self, groups: Sequence[tuple[File, int]], schema: Schema) -> Host:
         """Whether the statistics of each row group leave room for a row that passes."""
         bounds = functools.cache(lambda name: _bounds(groups, name, schema[name].type))
@@ -180,25 +193,3 @@ def _extremes(file: File, group: int, name: str) -> tuple[Any, Any]:
     if pa.types.is_temporal(leaf.field.type):  # As Python's, they would lose nanoseconds.
         return statistics.min_raw, statistics.max_raw
     return statistics.min, statistics.max
-
-
-class Where(Regroup):
-    """Arrow evaluates the tests on the host for both devices, so they keep the same rows."""
-
-    def __init__(self, upstream: Step, filters: Filters) -> None:
-        self.filters = filters
-        super().__init__(upstream, call("filters", *filters.clauses))
-
-    def needs(self, wanted: frozenset[str]) -> frozenset[str]:
-        return wanted | set(self.filters.columns)
-
-    def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
-        table = block.select(self.filters.columns).to_arrow()
-        try:
-            mask = self.filters.passing(
-                dict(zip(table.column_names, table.columns, strict=True)), block.rows
-            )
-        except pa.ArrowException as error:
-            raise DataError(f"{self.call} cannot be applied: {error}") from error
-        kept = run.device.upload(np.flatnonzero(mask))
-        return block.take(kept), kept

@@ -8,12 +8,12 @@ from typing import Any
 from ..columns import frames, rows
 from ..columns.block import Block, common_schema
 from ..columns.column import Lists, Values, levels
+from ..context import Context
 from ..devices import CPU
 from ..errors import DataError, whole
-from ..fingerprint import call, code, digest
+from ..formats.identity import call, code, digest
 from ..steps.pieces import Piece, Span
 from ..steps.resident import Place, pieces_of, read_places
-from ..steps.run import Run
 from ..steps.step import Step, Traits, Wanted
 
 BLOCK_BYTES = 256 << 20
@@ -22,7 +22,7 @@ _ROWS_PER_BLOCK = 65_536  # Or a first batch of narrow rows would wait for milli
 
 
 class _InMemory(Step):
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         return read_places(run, spans, [span.piece.origin for span in spans], wanted)
 
     def stamp(self) -> None:
@@ -38,7 +38,7 @@ class Frame(_InMemory):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"block": self.block.to(CPU)}
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         return pieces_of(self.block, self.nbytes, self.traits.block_bytes)
 
     def data_digest(self) -> str:
@@ -101,7 +101,7 @@ class GeneratedRows(_InMemory):
     def code_digest(self) -> str:
         return code(self.function)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         iterator, schema = iter(self.function()), None
         for number in count():
             if not (given := list(islice(iterator, _ROWS_PER_PIECE))):

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,64 +12,52 @@ import pyarrow as pa
 from ..columns import arrow
 from ..columns.block import Block, concat
 from ..columns.spans import enumerate_spans
+from ..context import Context
 from ..devices import CPU, Cuda, Device
 from ..errors import DataError, whole
-from ..fingerprint import call, digest
+from ..formats.identity import digest
 from ..schema import Schema, select
-from ..steps.pieces import Piece, Span
-from ..steps.run import Run
-from ..steps.select import Select
-from ..steps.step import Step, Traits, Wanted
 from . import hive, row_groups
 from .arrow_reader import ArrowReader
 from .catalog import Catalog
 from .discovery import Found, discover
 from .footers import File, blaming, open_files
 from .readers import why_not_cudf
-from .row_groups import Rows
+from .row_groups import Extent, Rows
 from .storage import Storage, locate
 
 if TYPE_CHECKING:
     from .filters import Filters
 
 
-class Parquet(Step):
-    schema: Schema
+class Parquet:
+    """Row groups, and the columns to read from them."""
 
     def __init__(self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int) -> None:
-        self.groups = groups
-        name = call("read_parquet", columns=tuple(schema), block_bytes=block_bytes)
-        super().__init__(name, schema, Traits(block_bytes, row_groups=True))
+        self.groups, self.schema, self.block_bytes = groups, schema, block_bytes
+
+    def extents(self) -> Iterator[Extent]:
+        return row_groups.extents(self.groups, self.schema, self.block_bytes)
 
     @property
     def files(self) -> list[File]:
         return list(dict.fromkeys(file for file, _ in self.groups))
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
-        with self.memo.lock:
-            if self.memo.own is None:
-                self.memo.own = list(
-                    row_groups.pieces(self.groups, self.schema, self.traits.block_bytes)
-                )
-        return iter(self.memo.own)
-
     def data_digest(self) -> str:
         return digest(*(f"{f.found.name} {f.stamp[0]} {f.footer_digest}" for f in self.files))
-
-    def stamp(self) -> str:
-        return digest(self.call, self.index_key())
 
     def index_key(self) -> str:
         """Lengths are kept a row at a time, so they serve every choice of columns and blocks."""
         files = (f"{f.path} {f.stamp} {f.footer_digest}" for f in self.files)
         return digest(*files, [group for _, group in self.groups])
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
-        parts, device = list(map(Rows.of, spans)), run.device
+    def read(self, context: Context, parts: list[Rows], wanted: frozenset[str] | None) -> Block:
+        """Decode these rows. ``wanted`` names the columns, and None is all."""
+        device = context.device
         fields = {name: f for name, f in self.schema.items() if wanted is None or name in wanted}
         files = {part.file.layout: part.file for part in parts}.values()
         stored = [name for name in fields if any(name in file.layout.leaves for file in files)]
-        on_gpu = self._for_cudf(run, parts, stored, files)
+        on_gpu = self._for_cudf(context, parts, stored, files)
         on_host = [name for name in stored if name not in on_gpu]
 
         block = self._keys(device, parts, [name for name in fields if name not in stored])
@@ -80,14 +68,16 @@ class Parquet(Step):
             decoded = cudf_reader.read(device, parts, on_gpu)
             block = block.merged(concat(device, [self._conformed(b, on_gpu) for b in decoded]))
         if on_host:
-            read = run.held(self, ArrowReader).read(parts, {n: fields[n] for n in on_host})
+            read = context.held(self, ArrowReader).read(parts, {n: fields[n] for n in on_host})
             each = zip(parts, read, strict=True)
             completed = [self._completed(p, b, on_host) for p, blocks in each for b in blocks]
             block = block.merged(concat(CPU, completed).to(device))
         return block.select(fields)
 
-    def _for_cudf(self, run: Run, parts: list[Rows], names: list[str], files: Any) -> list[str]:
-        if not run.uses_cudf:
+    def _for_cudf(
+        self, context: Context, parts: list[Rows], names: list[str], files: Any
+    ) -> list[str]:
+        if not context.uses_cudf:
             return []
         chosen = []
         for name in names:
@@ -96,7 +86,7 @@ class Parquet(Step):
                 reason = "only some files store this hive key"
             if reason is None:
                 chosen.append(name)
-            elif run.reader == "cudf":
+            elif context.reader == "cudf":
                 raise DataError(
                     f"reader='cudf' cannot decode column {name!r} of {parts[0].file.path} "
                     f"({reason}); pass reader='auto'"
@@ -129,9 +119,17 @@ class Parquet(Step):
         return Block(CPU, values, len(parts)).to(device).take(owners)
 
 
+class Query(NamedTuple):
+    """What is read, the test that its rows must then pass, and the columns that are kept."""
+
+    source: Parquet
+    filters: "Filters | None"
+    columns: list[str]
+
+
 def read_parquet(
     paths: Any, columns: Any, filters: Any, block_bytes: int, filesystem: Any, options: Any
-) -> Step:
+) -> Query:
     block_bytes = whole("block_bytes", block_bytes)
     given = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not given:
@@ -142,7 +140,7 @@ def read_parquet(
     keys = hive.key_types(found)
     tests = None
     if filters is not None and not (isinstance(filters, list | tuple) and not filters):
-        from .filters import Filters, Where
+        from .filters import Filters
 
         tests = Filters(filters)
     kept = found if tests is None else _in_passing_folders(storage, found, keys, tests)
@@ -154,13 +152,12 @@ def read_parquet(
     chosen = catalog.defaults if columns is None else select(catalog.names, selectors)
     groups = [(f, g) for f in files if kept for g, rows in enumerate(f.row_counts()) if rows]
     if tests is None:
-        return Parquet(groups, catalog.schema(chosen), block_bytes)
+        return Query(Parquet(groups, catalog.schema(chosen), block_bytes), None, chosen)
 
     schema = catalog.schema(dict.fromkeys([*chosen, *select(catalog.names, tests.columns)]))
     tests.check(schema)
     groups = list(compress(groups, tests.may_pass(groups, schema)))
-    step = Where(Parquet(groups, schema, block_bytes), tests)
-    return step if len(schema) == len(chosen) else Select(step, chosen)
+    return Query(Parquet(groups, schema, block_bytes), tests, chosen)
 
 
 def _in_passing_folders(

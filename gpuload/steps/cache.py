@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from ..columns.block import Block, concat
 from ..columns.column import map_arrays, once_each
+from ..context import Context
 from ..errors import DeviceError
 from .pieces import Listing, Piece, Span, edges_of
 from .resident import Place, read_places
-from .run import Run
 from .step import Derived, Step, Wanted
 
 
@@ -33,16 +33,16 @@ class MemoryCache(Derived):
         check_cacheable(upstream)
         super().__init__(upstream, "cache()", stable=True, streamed=False)
 
-    def _contents(self, run: Run) -> _Contents:
+    def _contents(self, run: Context) -> _Contents:
         with self.memo.lock:
             if self.memo.own is None or self.memo.own.listing.failure is not None:
                 self.memo.own = _Contents(map(Piece.wrapped, self.upstream.pieces(run, 0)))
             return self.memo.own
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         return iter(self._contents(run).listing)
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         with self.memo.lock:
             contents = self._contents(run)
             pieces = dict.fromkeys(span.piece for span in spans)
@@ -53,7 +53,7 @@ class MemoryCache(Derived):
             places = [contents.places[span.piece] for span in spans]
         return read_places(run, spans, places, wanted)
 
-    def _fill(self, run: Run, contents: _Contents, pieces: list[Piece]) -> None:
+    def _fill(self, run: Context, contents: _Contents, pieces: list[Piece]) -> None:
         sources = [Span(piece.origin) for piece in pieces]
         block = self.upstream.read(run, sources, None).trimmed()
         try:
@@ -72,7 +72,7 @@ class MemoryCache(Derived):
             contents.places[piece] = Place(block, first)
 
 
-def _merge(run: Run, contents: _Contents) -> None:
+def _merge(run: Context, contents: _Contents) -> None:
     """Join a complete cache into one block, if there is room: reading it then copies nothing."""
     if len(contents.places) < len(contents.listing.items):
         return

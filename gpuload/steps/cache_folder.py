@@ -15,8 +15,8 @@ from ..columns.column import Column, Values
 from ..columns.gather import compact
 from ..devices import CPU
 from ..errors import DataError, Error, StateError
+from ..formats.files import publish
 from ..schema import Field
-from .files import publish
 
 VERSION = 1
 MANIFEST = "gpuload-manifest.json"

@@ -7,10 +7,10 @@ from typing import Any
 from ..columns.block import Block
 from ..columns.cast import can_cast, cast, fill_nulls, filler
 from ..columns.column import Column
-from ..fingerprint import call
+from ..context import Context
+from ..formats.identity import call
 from ..schema import Field, Schema, number_type
 from .edit import Edit
-from .run import Run
 from .step import Step
 
 
@@ -23,12 +23,12 @@ class _Elementwise(Edit):
     def field(self, name: str, field: Field) -> Field: ...
 
     @abstractmethod
-    def change(self, run: Run, name: str, column: Column) -> Column: ...
+    def change(self, run: Context, name: str, column: Column) -> Column: ...
 
     def output(self, schema: Schema) -> Schema:
         return Schema(schema | {n: self.field(n, schema.field(n)) for n in self.settings})
 
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         columns = block.select(self.settings).columns()
         return block.merged(block.holding({n: self.change(run, n, c) for n, c in columns.items()}))
 
@@ -48,7 +48,7 @@ class Cast(_Elementwise):
             raise ValueError(f"column {name!r} is {field}, which cast cannot parse; use map")
         return Field(self.settings[name], field.shape)
 
-    def change(self, run: Run, name: str, column: Column) -> Column:
+    def change(self, run: Context, name: str, column: Column) -> Column:
         return cast(run.device, name, column, self.settings[name], "cast it to a wider dtype")
 
 
@@ -60,6 +60,6 @@ class FillNull(_Elementwise):
     def field(self, name: str, field: Field) -> Field:
         return Field(filler(name, self.settings[name], field.type).field.type, field.shape)
 
-    def change(self, run: Run, name: str, column: Column) -> Column:
+    def change(self, run: Context, name: str, column: Column) -> Column:
         value = filler(name, self.settings[name], column.field.type)
         return fill_nulls(run.device, name, column, value)

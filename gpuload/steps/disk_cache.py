@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..columns.block import Block, concat
+from ..context import Context
 from ..errors import CacheBusyError, DataError, Error, StateError
+from ..formats.files import locked
 from ..schema import Schema
 from .cache import check_cacheable
 from .cache_folder import LOCK, Entry, Folder
-from .files import locked
 from .pieces import Listing, Piece, Span, edges_of
-from .run import Run
 from .step import Derived, Step, Wanted, identity, note_count
 
 _CHANGES = {"data": "its data has", "steps": "its steps have", "code": "a function's code has"}
@@ -35,17 +35,17 @@ class DiskCache(Derived):
     def stamp(self) -> None:
         return None  # The folder may outlive a change that the files' stamps would show.
 
-    def _session(self, run: Run) -> "_Reader":
+    def _session(self, run: Context) -> "_Reader":
         return run.held(self, partial(self._open, run))
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         session = self._session(run)
         for number in count():
             if (piece := session.piece(number)) is None:
                 return
             yield piece
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         session = self._session(run)
         with self.memo.lock:
             entries = session.entries_for(run, [span.piece.origin for span in spans])
@@ -60,7 +60,7 @@ class DiskCache(Derived):
         blocks = [session.folder.read(*part, wanted).to(run.device) for part in parts]
         return concat(run.device, blocks)
 
-    def _open(self, run: Run) -> "_Reader":
+    def _open(self, run: Context) -> "_Reader":
         folder, pipeline = Folder(self.path), identity(self.upstream)
         if (reader := self._finished(folder, pipeline)) is not None:
             return reader
@@ -117,7 +117,7 @@ class _Reader:
         entry = self.entries.get(number)
         return entry and Piece(number, entry.nbytes, entry.rows, entry.group, entry.lap)
 
-    def entries_for(self, run: Run, numbers: list[int]) -> list[Entry]:
+    def entries_for(self, run: Context, numbers: list[int]) -> list[Entry]:
         if not self.entries.keys() >= set(numbers):
             raise StateError(f"the cache in {self.folder.path} was replaced; open the dataset anew")
         return [self.entries[number] for number in numbers]
@@ -130,7 +130,7 @@ class _Writer(_Reader):
     """Holds the lock until its pass ends, or until the next pass finds every piece written."""
 
     def __init__(
-        self, folder: Folder, pipeline: dict[str, str], lock: Any, upstream: Step, run: Run
+        self, folder: Folder, pipeline: dict[str, str], lock: Any, upstream: Step, run: Context
     ) -> None:
         super().__init__(folder, [])
         self.pipeline, self.lock, self.upstream = pipeline, lock, upstream
@@ -143,7 +143,7 @@ class _Writer(_Reader):
         piece = self.listing.get(number)
         return piece and piece.wrapped(origin=number)
 
-    def entries_for(self, run: Run, numbers: list[int]) -> list[Entry]:
+    def entries_for(self, run: Context, numbers: list[int]) -> list[Entry]:
         missing = [number for number in dict.fromkeys(numbers) if number not in self.entries]
         if missing:
             pieces = [piece for number in missing if (piece := self.listing.get(number))]
@@ -166,7 +166,7 @@ class _Writer(_Reader):
     def _complete(self) -> bool:
         return self.listing.complete and len(self.entries) == len(self.listing.items)
 
-    def fill(self, run: Run) -> None:
+    def fill(self, run: Context) -> None:
         pieces = (piece.wrapped(origin=number) for number, piece in enumerate(self.listing))
         for spans in self.upstream.blocks(pieces):
             self.entries_for(run, [span.piece.origin for span in spans])

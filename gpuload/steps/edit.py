@@ -4,15 +4,15 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
 from ..columns.block import Block
+from ..context import Context
 from ..devices import Host
 from .pieces import Piece, Span
-from .run import Run
 from .step import Derived, Step, Wanted
 
 
 class Edit(Derived):
     @abstractmethod
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         """Change a block that has rows. It may lack the columns that nobody wants."""
 
     def lengths_source(self, name: str) -> str | None:
@@ -22,10 +22,10 @@ class Edit(Derived):
         """
         return None
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         return self.upstream.pieces(run, epoch)
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         if wanted == frozenset():
             return self.upstream.read(run, spans, wanted)
         block = self.fetch(run, spans, wanted)
@@ -34,7 +34,7 @@ class Edit(Derived):
     def population(self) -> list[Step]:
         return list(map(self.on, self.upstream.population()))
 
-    def count(self, run: Run, pieces: Sequence[Piece]) -> None:
+    def count(self, run: Context, pieces: Sequence[Piece]) -> None:
         self.upstream.count(run, pieces)
 
     def sources(self, columns: Sequence[str]) -> list[str] | None:
@@ -42,13 +42,13 @@ class Edit(Derived):
         return sources if len(sources) == len(columns) else None
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         if (sources := self.sources(columns)) is None:
             return super().lengths(run, spans, columns, ordered)
         return self.upstream.lengths(run, spans, sources, ordered)
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         if (sources := self.sources(columns)) is None:
             super().index(run, columns)
         else:

@@ -8,11 +8,11 @@ import pyarrow as pa
 from ..columns import frames
 from ..columns.block import Block
 from ..columns.column import Values
+from ..context import Context
 from ..devices import Array
-from ..fingerprint import call
+from ..formats.identity import call
 from .map import UserFunction
 from .regroup import Regroup
-from .run import Run
 from .step import Step
 
 
@@ -21,7 +21,7 @@ class Filter(UserFunction, Regroup):
         self.function = function
         super().__init__(upstream, call("filter", function))
 
-    def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
+    def apply(self, run: Context, block: Block) -> tuple[Block, Array]:
         result = frames.apply(self.function, block, run.uses_cudf)
         mask = None
         if hasattr(result, "__len__") and getattr(result, "ndim", 1) == 1:

@@ -8,14 +8,14 @@ import numpy as np
 from ..columns.block import Block, empty
 from ..columns.column import once_each
 from ..columns.spans import enumerate_spans, offsets_of
+from ..context import Context
 from ..devices import Array, Host
-from ..fingerprint import call
+from ..formats.identity import call
 from ..kernels.flatten import open_rows
 from ..schema import Field, Schema
 from .lockstep import in_lockstep
 from .pieces import Piece, Span, edges_of
 from .regroup import Regroup
-from .run import Run
 from .settle import settled
 from .step import Derived, Step, Wanted
 
@@ -56,7 +56,7 @@ class Flatten(_Flattening, Regroup):
     def __init__(self, upstream: Step) -> None:
         super().__init__(upstream, "flatten()")
 
-    def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
+    def apply(self, run: Context, block: Block) -> tuple[Block, Array]:
         offsets = offsets_of(run.device, _lengths(block))
         rows, places = enumerate_spans(run.device, offsets, int(offsets[-1]))
         return _items(block, rows, places), rows
@@ -81,7 +81,7 @@ class Interleave(_Flattening):
         self.slots = slots
         super().__init__(settled(upstream), call("flatten", cycle_length=slots), positions=None)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         free, held = np.arange(self.slots), list[_Open]()
         for piece in self.upstream.pieces(run, epoch):
             block = self.fetch(run, [Span(piece)], frozenset())
@@ -105,7 +105,7 @@ class Interleave(_Flattening):
         rows = sum(int((self._taken(part, stop) - self._taken(part, first)).sum()) for part in held)
         return held[-1].piece.wrapped(origin=(list(held), first, stop), rows=rows)
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         device, spans = run.device, [span for span in spans if span.rows]
         if not spans:
             return empty(device)

@@ -6,12 +6,12 @@ from typing import Any
 from ..columns import frames
 from ..columns.block import Block, common_schema
 from ..columns.column import map_arrays
+from ..context import Context
 from ..devices import CPU
 from ..errors import DataError
-from ..fingerprint import call, code
+from ..formats.identity import call, code
 from ..schema import Schema
 from .edit import Edit
-from .run import Run
 from .step import Derived, Step
 
 
@@ -44,7 +44,7 @@ class Map(UserFunction, Edit):
     def output(self, schema: Schema) -> None:
         return None
 
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         result = frames.apply(self.function, block, run.uses_cudf)
         mapped = frames.from_frame(result, f"the result of {self.call}")
         if mapped.rows != block.rows or _reordered(result):

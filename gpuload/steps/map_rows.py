@@ -9,14 +9,14 @@ from typing import Any
 from .. import threads
 from ..columns.block import Block, concat
 from ..columns.rows import Row, from_rows, to_rows
+from ..context import Context
 from ..devices import CPU
 from ..errors import Error, one_of, whole
-from ..fingerprint import call
+from ..formats.identity import call
 from ..schema import Schema
 from .edit import Edit
 from .map import UserFunction
 from .pieces import Span
-from .run import Run
 from .step import Step
 
 _ROWS_AT_ONCE = 4096
@@ -35,11 +35,11 @@ class MapRows(UserFunction, Edit):
     def output(self, schema: Schema) -> None:
         return None
 
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         return self._mapped(run, block, self.function, ())[0]
 
     def read_leniently(
-        self, run: Run, spans: Sequence[Span], keys: Collection[str]
+        self, run: Context, spans: Sequence[Span], keys: Collection[str]
     ) -> tuple[Block, dict[int, Exception]]:
         """Read past failing rows, and return their exceptions by position.
 
@@ -52,7 +52,7 @@ class MapRows(UserFunction, Edit):
         return self.apply(run, block) if block.rows else block, {}
 
     def _mapped(
-        self, run: Run, block: Block, function: Callable[[Row], Any], keys: Collection[str]
+        self, run: Context, block: Block, function: Callable[[Row], Any], keys: Collection[str]
     ) -> tuple[Block, dict[int, Exception]]:
         parts, rows = [], to_rows(block)
         failures: dict[int, Exception] = {}
@@ -77,7 +77,7 @@ class MapRows(UserFunction, Edit):
             return block, failures
         return self.steadied(concat(CPU, parts)).to(run.device), failures
 
-    def _results(self, run: Run, function: Callable[[Row], Any], rows: list[Row]) -> list[Any]:
+    def _results(self, run: Context, function: Callable[[Row], Any], rows: list[Row]) -> list[Any]:
         if self.pool == "thread" or not self.workers:
             return threads.parallel(function, rows, max(self.workers, 1))
         executor = run.held(self, partial(_Processes, self.workers)).executor

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..columns.block import Block, common_schema, concat
+from ..context import Context
 from ..devices import Host
 from ..errors import DataError, whole
-from ..fingerprint import call
+from ..formats.identity import call
 from ..randomness import derive, uniform
 from .pieces import Piece, Span, between, edges_of
-from .run import Run
 from .step import Step, Traits, Wanted, joined
 
 _PIECES_SAMPLED = 8
@@ -51,7 +51,7 @@ class _Stretch(NamedTuple):
 class _Tape:
     """An input's rows, handed out in order and counted as they are reached."""
 
-    def __init__(self, step: Step, run: Run, epoch: int, clock: _Clock) -> None:
+    def __init__(self, step: Step, run: Context, epoch: int, clock: _Clock) -> None:
         def counted() -> Iterator[Span]:
             for piece in step.pieces(run, epoch):
                 step.count(run, [piece])
@@ -110,7 +110,7 @@ class Mix(Step):
         name = call("mix", weights=self.weights, seed=self.seed)
         super().__init__(name, schema if len(schemas) == len(inputs) else None, traits, inputs)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         salt = epoch if self.traits.shuffled else 0
         tapes = [
             _Tape(step, run, epoch, _Clock(weight, derive("mix", self.seed, salt, i)))
@@ -161,7 +161,7 @@ class Mix(Step):
             position += len(rows)
         return reads, order
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         names = (
             None
             if self.schema is None
@@ -177,7 +177,7 @@ class Mix(Step):
         return concat(run.device, mixed)
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         mixed = []
         for reads, order in map(self._plan, spans):
@@ -188,6 +188,6 @@ class Mix(Step):
     def population(self) -> list[Step]:
         return [each for step in self.inputs for each in step.population()]
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         for step in self.inputs:
             step.index(run, columns)

@@ -13,15 +13,15 @@ from ..columns.column import Column, Lists, Values, folded
 from ..columns.copier import Copier, Copy
 from ..columns.gather import compact
 from ..columns.spans import enumerate_spans, offsets_of
+from ..context import Context
 from ..devices import CPU, Host
 from ..errors import one_of, whole
-from ..fingerprint import call
+from ..formats.identity import call
 from ..kernels.pack import best_fit, label_tokens
 from ..randomness import derive, permutation
 from ..schema import Field, Schema, is_object, names_of
 from .lockstep import in_lockstep, item_field
 from .pieces import Piece
-from .run import Run
 from .settle import Blockwise
 from .step import Step, Wanted
 
@@ -93,10 +93,10 @@ class Pack(Blockwise):
     def needs(self, wanted: frozenset[str]) -> frozenset[str]:
         return wanted | set(self.columns)
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         self.upstream.index(run, self.columns[:1])
 
-    def count(self, run: Run, pieces: Sequence[Piece]) -> None:
+    def count(self, run: Context, pieces: Sequence[Piece]) -> None:
         for piece in pieces:
             if piece.rows is None:  # Neither strategy's count depends on the order of the rows.
                 (lengths,) = self.upstream.lengths(run, piece.origin, self.columns[:1], False)
@@ -110,7 +110,7 @@ class Pack(Blockwise):
         rows = best_fit(np.repeat(np.arange(len(counts), 0, -1), counts), self.length)
         return int(full.sum() + rows.max(initial=-1) + 1)
 
-    def whole(self, run: Run, piece: Piece, wanted: Wanted) -> Block:
+    def whole(self, run: Context, piece: Piece, wanted: Wanted) -> Block:
         device, block = run.device, self.fetch(run, piece.origin, wanted)
         if not block.rows:
             return block

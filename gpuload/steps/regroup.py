@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
 from ..columns.block import Block
+from ..context import Context
 from ..devices import Array, Host
 from .pieces import Piece, Span, edges_of
-from .run import Run
 from .settle import settled
 from .step import Derived, Step, Wanted, note_count
 
@@ -16,16 +16,16 @@ class Regroup(Derived):
         super().__init__(settled(upstream), call)
 
     @abstractmethod
-    def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
+    def apply(self, run: Context, block: Block) -> tuple[Block, Array]:
         """Return the new rows, and for each of them the ascending number of its old row."""
 
     def population(self) -> list[Step]:
         return list(map(self.on, self.upstream.population()))
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         return (piece.wrapped(rows=None) for piece in self.upstream.pieces(run, epoch))
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         sources = [Span(span.piece.origin) for span in spans]
         block, device = self.fetch(run, sources, wanted), run.device
         edges = edges_of(sources)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count, groupby
 
 from ..columns.block import Block, concat
+from ..context import Context
 from ..devices import Host
 from ..errors import whole
-from ..fingerprint import call
+from ..formats.identity import call
 from .pieces import Piece, Span
-from .run import Run
 from .step import Relay, Step, Wanted, joined
 
 
@@ -28,7 +28,7 @@ class Repeat(Relay):
     def beneath(self, make: Callable[[Step], Step]) -> Step:
         return Repeat(self.upstream.beneath(make), self.passes)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         recent: deque[list[Piece]] = deque(maxlen=2)
         for number in count() if self.passes is None else range(self.passes):
             # The older pass has been read by now. If it was empty, the rest would never yield.
@@ -44,13 +44,13 @@ class Repeat(Relay):
         for _, group in groupby(spans, lambda span: span.piece.lap):
             yield [span.unwrapped() for span in group]
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         parts = [self.upstream.read(run, part, wanted) for part in self._by_pass(spans)]
         self.note_rows(span.piece for span in spans)
         return concat(run.device, parts)
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         parts = [self.upstream.lengths(run, p, columns, ordered) for p in self._by_pass(spans)]
         return [joined(column) for column in zip(*parts, strict=True)]

@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..columns.block import Block, concat
+from ..context import Context
 from .pieces import Piece, Span
-from .run import Run
 from .step import Wanted
 
 _PIECES_PER_BLOCK = 32  # Enough for a shuffle to mix well.
@@ -27,7 +27,9 @@ def pieces_of(block: Block, nbytes: int, block_bytes: int) -> Iterator[Piece]:
         yield Piece(Place(block, first), nbytes * count // block.rows, count, group=first)
 
 
-def read_places(run: Run, spans: Sequence[Span], places: Sequence[Place], wanted: Wanted) -> Block:
+def read_places(
+    run: Context, spans: Sequence[Span], places: Sequence[Place], wanted: Wanted
+) -> Block:
     """Within one block on the run's device, this copies no value."""
     parts = []
     for block, group in groupby(zip(places, spans, strict=True), lambda pair: pair[0].block):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from ..columns.block import Block
-from ..fingerprint import call
+from ..context import Context
+from ..formats.identity import call
 from ..schema import Schema, Selector, select
 from .edit import Edit
 from .pieces import Span
-from .run import Run
 from .step import Step, Wanted
 
 
@@ -19,12 +19,12 @@ class Select(Edit):
     def output(self, schema: Schema) -> Schema:
         return Schema({name: schema[name] for name in select(schema, self.selectors)})
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         if wanted is None and self.schema is not None:
             wanted = frozenset(self.schema)
         return super().read(run, spans, wanted)
 
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         return block.select(self.schema or self.output(block.schema))
 
     def lengths_source(self, name: str) -> str:
@@ -57,7 +57,7 @@ class Rename(Edit):
     def needs(self, wanted: frozenset[str]) -> frozenset[str]:
         return frozenset(map(self.lengths_source, wanted))
 
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         return block.renamed({name: self.new.get(name, name) for name in block.stored})
 
     def lengths_source(self, name: str) -> str:

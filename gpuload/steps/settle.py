@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from ..columns.block import Block, concat
+from ..context import Context
 from ..devices import Host
 from .pieces import Piece, Span
-from .run import Run
 from .step import Derived, Step, Wanted, joined, note_count
 
 
 class Blockwise(Derived):
     """Each block that one process would read from upstream is one piece here."""
 
-    def whole(self, run: Run, piece: Piece, wanted: Wanted) -> Block:
+    def whole(self, run: Context, piece: Piece, wanted: Wanted) -> Block:
         return self.fetch(run, piece.origin, wanted)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         for number, spans in enumerate(self.blocks(self.upstream.pieces(run, epoch))):
             nbytes = sum(span.nbytes for span in spans)
             yield spans[0].piece.wrapped(origin=spans, nbytes=nbytes, rows=None, group=number)
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         parts = []
         for span in spans:
             block = self.whole(run, span.piece, wanted)
@@ -33,13 +33,13 @@ class Settled(Blockwise):
     def __init__(self, upstream: Step) -> None:
         super().__init__(upstream, "", loose=False, row_groups=False)
 
-    def count(self, run: Run, pieces: Sequence[Piece]) -> None:
+    def count(self, run: Context, pieces: Sequence[Piece]) -> None:
         self.upstream.count(run, [span.piece for piece in pieces for span in piece.origin])
         for piece in pieces:
             piece.rows = sum(span.rows for span in piece.origin)
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         parts = [
             self.upstream.lengths(run, span.piece.origin, columns, ordered or span.stop is not None)
@@ -52,7 +52,7 @@ class Settled(Blockwise):
             for i in range(len(columns))
         ]
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         self.upstream.index(run, columns)
 
     def population(self) -> list[Step]:

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..columns.block import Block
 from ..columns.spans import ranges
+from ..context import Context
 from ..devices import CPU, Array, Device, Host
 from ..errors import whole
-from ..fingerprint import call
+from ..formats.identity import call
 from ..randomness import derive, permutation
 from .pieces import Piece, Span, edges_of
 from .repeat import Repeat
-from .run import Run
 from .settle import settled
 from .step import Relay, Step, Wanted, joined
 
@@ -36,7 +36,7 @@ class Shuffle(Relay):
     def beneath(self, make: Callable[[Step], Step]) -> Step:
         return Shuffle(self.upstream.beneath(make), self.seed)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         pieces = self.upstream.pieces(run, epoch)
         if self.traits.streamed:
             pieces = self._unmoved(pieces)
@@ -85,14 +85,14 @@ class Shuffle(Relay):
                 f"Pass block_bytes={enough}, or write smaller row groups"
             )
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         sources = [Span(span.piece.origin) for span in spans]
         block = self.upstream.read(run, sources, wanted)
         self.note_rows(span.piece for span in spans)
         return block.take(self._order(run.device, spans))
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         def upstream(spans: Sequence[Span], ordered: bool) -> list[Host]:
             sources = [Span(span.piece.origin) for span in spans]

@@ -8,12 +8,12 @@ import pyarrow as pa
 from ..columns.block import Block, concat
 from ..columns.cast import cast
 from ..columns.column import Values
+from ..context import Context
 from ..devices import Array
-from ..fingerprint import call
+from ..formats.identity import call
 from ..schema import Schema, is_float, is_object, names_of
 from .pieces import Piece, Span
 from .resident import pieces_of, read_places
-from .run import Run
 from .step import Derived, Step, Wanted
 
 
@@ -33,13 +33,13 @@ class Sort(Derived):
                 raise ValueError(f"column {name!r} is {schema[name]}; sort by scalar columns")
         return schema
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         with self.memo.lock:
             pieces = self.memo.own or self._sorted(run, epoch)
             self.memo.own = pieces if self.traits.stable else None
         return iter(pieces)
 
-    def _sorted(self, run: Run, epoch: int) -> list[Piece]:
+    def _sorted(self, run: Context, epoch: int) -> list[Piece]:
         blocks = list(self.blocks(self.upstream.pieces(run, epoch)))
         block = concat(run.device, [self.fetch(run, spans, None) for spans in blocks])
         for name in reversed(self.columns if block.rows else ()):
@@ -47,7 +47,7 @@ class Sort(Derived):
         nbytes = sum(span.nbytes for spans in blocks for span in spans)
         return list(pieces_of(block, nbytes, self.traits.block_bytes))
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         return read_places(run, spans, [span.piece.origin for span in spans], wanted)
 
 

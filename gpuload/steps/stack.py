@@ -6,12 +6,12 @@ from dataclasses import replace
 from ..columns.block import Block
 from ..columns.column import Column, Lists, Values, validity
 from ..columns.gather import compact, interleaved, trim
+from ..context import Context
 from ..devices import Device
 from ..errors import DataError
-from ..fingerprint import call
+from ..formats.identity import call
 from ..schema import Field, Schema, is_object, names_of
 from .edit import Edit
-from .run import Run
 from .step import Step
 
 
@@ -39,7 +39,7 @@ class Stack(Edit):
     def needs(self, wanted: frozenset[str]) -> frozenset[str]:
         return frozenset(name for new in wanted for name in self.groups.get(new, [new]))
 
-    def apply(self, run: Run, block: Block) -> Block:
+    def apply(self, run: Context, block: Block) -> Block:
         stacked = {
             new: _stack(run.device, new, list(block.select(names).columns().values()))
             for new, names in self.groups.items()

@@ -12,13 +12,13 @@ import numpy as np
 
 from ..columns.block import Block
 from ..columns.cast import lengths_of
+from ..context import Context
 from ..devices import Host
 from ..errors import DataError
-from ..fingerprint import digest
+from ..formats import index
+from ..formats.identity import digest
 from ..schema import Schema
-from . import index
 from .pieces import Piece, Span, blocks, edges_of
-from .run import Run
 
 Wanted = frozenset[str] | None  # The columns that a reader needs; None is all. It may get more.
 
@@ -64,13 +64,13 @@ class Step(ABC):
         self.memo = Memo()
 
     @abstractmethod
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]: ...
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]: ...
 
     @abstractmethod
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         """Return the rows of ``spans``, and note the row counts of their pieces."""
 
-    def pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         if self.memo.pieces is not None:
             yield from self.memo.pieces
         elif self.traits.endless or not self.traits.stable:
@@ -85,18 +85,18 @@ class Step(ABC):
     def blocks(self, pieces: Iterable[Piece]) -> Iterator[list[Span]]:
         return blocks(map(Span, pieces), self.traits.block_bytes)
 
-    def first_schema(self, run: Run) -> Schema:
+    def first_schema(self, run: Context) -> Schema:
         """The columns of the first rows, which is how those after a user's function are found."""
         found = (self.read(run, [Span(piece)], None) for piece in self.pieces(run, 0))
         return next((block.schema for block in found if block.rows), Schema())
 
-    def count(self, run: Run, pieces: Sequence[Piece]) -> None:
+    def count(self, run: Context, pieces: Sequence[Piece]) -> None:
         """Fill in the ``rows`` of each piece."""
         for spans in self.blocks(piece for piece in pieces if piece.rows is None):
             self.read(run, spans, frozenset())
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         """Each column's lengths for the rows of ``spans``; in ``read``'s order if ``ordered``."""
         if self.traits.loose and any(span.stop is not None for span in spans):
@@ -115,7 +115,7 @@ class Step(ABC):
         known, names = self.memo.lengths, set(columns)
         return [p for p in pieces if p.rows is None or not names <= known.get(p, {}).keys()]
 
-    def _measure(self, run: Run, pieces: Sequence[Piece], columns: Sequence[str]) -> None:
+    def _measure(self, run: Context, pieces: Sequence[Piece], columns: Sequence[str]) -> None:
         for spans in self.blocks(self._unmeasured(pieces, columns)):
             block = self.read(run, spans, frozenset(columns))
             for name in columns:
@@ -126,7 +126,7 @@ class Step(ABC):
         for span, start, stop in zip(spans, edges, edges[1:], strict=False):
             self.memo.lengths.setdefault(span.piece, {})[name] = lengths[start:stop]
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         """Learn every piece's count and these lengths at once, from the disk where possible."""
         if self.traits.endless or not self.traits.stable:
             return
@@ -210,7 +210,7 @@ class Derived(Step):
         twin.traits, twin.memo = upstream.traits, Memo()
         return self if upstream is self.upstream else twin
 
-    def fetch(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def fetch(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         """Read from upstream, with the checks that had to wait for a user's function."""
         if self.upstream.schema is not None:
             return self.upstream.read(run, spans, None if wanted is None else self.needs(wanted))
@@ -223,7 +223,7 @@ class Derived(Step):
 class Relay(Derived):
     """A step whose pieces wrap upstream's, and hold the same rows."""
 
-    def count(self, run: Run, pieces: Sequence[Piece]) -> None:
+    def count(self, run: Context, pieces: Sequence[Piece]) -> None:
         self.upstream.count(run, [piece.origin for piece in pieces if piece.rows is None])
         self.note_rows(pieces)
 
@@ -234,7 +234,7 @@ class Relay(Derived):
         for piece in pieces:
             piece.rows = piece.origin.rows
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         self.upstream.index(run, columns)
 
 

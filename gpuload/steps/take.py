@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from ..columns.block import Block
+from ..context import Context
 from ..devices import Host
 from ..errors import whole
-from ..fingerprint import call
+from ..formats.identity import call
 from .pieces import Piece, Span
-from .run import Run
 from .settle import settled
 from .step import Derived, Step, Wanted
 
@@ -17,7 +17,7 @@ class Take(Derived):
         self.rows = whole("n", rows, least=0)
         super().__init__(settled(upstream), call("take", self.rows), endless=False, streamed=False)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         missing, pieces = self.rows, self.upstream.pieces(run, epoch)
         while missing and (piece := next(pieces, None)) is not None:
             self.upstream.count(run, [piece])
@@ -31,11 +31,11 @@ class Take(Derived):
     def _sources(self, spans: Sequence[Span]) -> list[Span]:
         return [span.piece.origin.part(span.start, span.end) for span in spans]
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         return self.upstream.read(run, self._sources(spans), wanted)
 
     def lengths(
-        self, run: Run, spans: Sequence[Span], columns: Sequence[str], ordered: bool
+        self, run: Context, spans: Sequence[Span], columns: Sequence[str], ordered: bool
     ) -> list[Host]:
         if self.traits.stable:
             return super().lengths(run, spans, columns, ordered)

@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..columns.block import Block, concat, empty
+from ..context import Context
 from ..devices import Host
-from ..fingerprint import call
+from ..formats import index
+from ..formats.identity import call
 from ..schema import Schema
-from . import index
 from .edit import Edit
 from .map_rows import MapRows
 from .pieces import Listing, Piece, Span, edges_of
-from .run import Run
 from .series import SeriesRule, SeriesScan
 from .slide import Slide, Windows
 from .step import Derived, Step, Wanted, note_count
@@ -59,7 +59,7 @@ class Window(Derived):
     def needs(self, wanted: frozenset[str]) -> frozenset[str]:
         return self.slide.sources(wanted) | set(self.rule.columns)
 
-    def list_pieces(self, run: Run, epoch: int) -> Iterator[Piece]:
+    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
         track, number = _Track(self.upstream.pieces(run, epoch), self.rule), 0
         # One group a block: a shuffle keeps it together, and its pieces share their overlaps.
         for group, spans in enumerate(self.blocks(track.pieces)):
@@ -67,7 +67,7 @@ class Window(Derived):
                 yield span.piece.wrapped(origin=(track, number), rows=None, group=group)
                 number += 1
 
-    def _first_row(self, run: Run, track: _Track, number: int) -> int:
+    def _first_row(self, run: Context, track: _Track, number: int) -> int:
         unknown = track.pieces.items[len(track.firsts) - 1 : number]
         if sum(piece.rows is None for piece in unknown) > 1:
             self.upstream.index(run, ())
@@ -75,7 +75,7 @@ class Window(Derived):
         track.firsts += (track.firsts[-1] + edges_of(list(map(Span, unknown)))[1:]).tolist()
         return track.firsts[number]
 
-    def _with_overlaps(self, run: Run, track: _Track, numbers: set[int]) -> dict[int, Span]:
+    def _with_overlaps(self, run: Context, track: _Track, numbers: set[int]) -> dict[int, Span]:
         """Upstream's spans for these pieces, and for the rows that their windows reach."""
         spans = {number: Span(track.pieces.items[number]) for number in numbers}
         for number in sorted(numbers):
@@ -88,7 +88,7 @@ class Window(Derived):
                 missing -= spans[number].rows
         return dict(sorted(spans.items()))
 
-    def _scan(self, run: Run, track: _Track, stop: int) -> None:
+    def _scan(self, run: Context, track: _Track, stop: int) -> None:
         """Find the series of the rows before ``stop``, reading only the keys."""
         series, keys = track.series, frozenset(self.rule.columns)
 
@@ -132,12 +132,12 @@ class Window(Derived):
         origins = begins + -(-np.maximum(first - begins, 0) // shift) * shift
         return np.stack([origins, ends, self.slide.counts(np, origins, ends, stop)])
 
-    def _limit(self, run: Run, track: _Track, number: int) -> int:
+    def _limit(self, run: Context, track: _Track, number: int) -> int:
         last, span = list(self._with_overlaps(run, track, {number}).items())[-1]
         self._first_row(run, track, last + 1)
         return track.firsts[last] + span.rows
 
-    def count(self, run: Run, pieces: Sequence[Piece]) -> None:
+    def count(self, run: Context, pieces: Sequence[Piece]) -> None:
         for piece in pieces:
             track, number = piece.origin
             if piece.rows is None:
@@ -147,12 +147,12 @@ class Window(Derived):
                     first, stop = track.firsts[number : number + 2]
                     piece.rows = int(self._series_in(track, first, stop, limit)[2].sum())
 
-    def index(self, run: Run, columns: Sequence[str]) -> None:
+    def index(self, run: Context, columns: Sequence[str]) -> None:
         self.upstream.index(run, ())
         if columns:
             super().index(run, columns)
 
-    def read(self, run: Run, spans: Sequence[Span], wanted: Wanted) -> Block:
+    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
         track, numbers = spans[0].piece.origin[0], [span.piece.origin[1] for span in spans]
         if any(span.piece.origin[0] is not track for span in spans):
             return concat(run.device, [self.read(run, [span], wanted) for span in spans])
@@ -183,7 +183,7 @@ class Window(Derived):
         return self._windowed(block, windows).slices(starts, stops)
 
     def _rows(
-        self, run: Run, spans: list[Span], wanted: Wanted
+        self, run: Context, spans: list[Span], wanted: Wanted
     ) -> tuple[Block, dict[int, Exception]]:
         if not isinstance(self.upstream, MapRows):
             return self.fetch(run, spans, wanted), {}
@@ -192,7 +192,9 @@ class Window(Derived):
             self.output(block.schema)
         return block, failures
 
-    def _raise_if_held(self, run: Run, windows: Windows, failures: dict[int, Exception]) -> None:
+    def _raise_if_held(
+        self, run: Context, windows: Windows, failures: dict[int, Exception]
+    ) -> None:
         for row, error in failures.items():
             distance, stride = row - windows.starts, self.slide.stride
             inside = (distance >= 0) & (distance < (windows.lengths + self.slide.horizon) * stride)

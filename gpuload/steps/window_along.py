@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from ..columns.block import Block
 from ..columns.column import Column
+from ..context import Context
 from ..devices import Array
-from ..fingerprint import call
+from ..formats.identity import call
 from ..schema import Schema
 from .lockstep import in_lockstep, item_field
 from .regroup import Regroup
-from .run import Run
 from .slide import Slide
 from .step import Step
 
@@ -32,7 +32,7 @@ class WindowAlong(Regroup):
     def needs(self, wanted: frozenset[str]) -> frozenset[str]:
         return wanted | set(self.along)
 
-    def apply(self, run: Run, block: Block) -> tuple[Block, Array]:
+    def apply(self, run: Context, block: Block) -> tuple[Block, Array]:
         device, xp = run.device, run.device.xp
         lists = in_lockstep(block, self.along, "window(along=...)")
         ends = lists[self.along[0]].lengths

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import gpuload as gl
+from gpuload.formats import index
 from gpuload.sources.parquet import Parquet
-from gpuload.steps import index
 from tests.helpers import column, flat, plain, write
 
 ROWS = 240

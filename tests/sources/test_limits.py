@@ -26,8 +26,8 @@ def test_reads_are_sized_by_their_count_of_elements(tmp_path, monkeypatch):
     monkeypatch.setattr(row_groups, "MAX_ELEMENTS", 1000)
     lists = np.arange(64 * 100).astype(np.int8).reshape(64, 100).tolist()
     rows = gl.read_parquet(write(tmp_path, {"x": pa.array(lists, pa.list_(pa.int8()))}))
-    pieces = row_groups.pieces(rows._step.groups, rows.schema, block_bytes=1 << 30)
-    assert all(piece.rows * 100 <= 1000 for piece in pieces)
+    extents = rows._step.source.extents()
+    assert all((each.rows.stop - each.rows.start) * 100 <= 1000 for each in extents)
     assert flat(column(rows.batch(7), "x")) == lists
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..batching.batchers import Batcher
 from ..batching.collate import Collation
-from ..fingerprint import call, digest
+from ..formats.identity import call, digest
 from ..steps.step import Step, identity
 
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from ..devices import Host
-from ..fingerprint import digest
 from ..progress import bar
 from .files import locked, publish
+from .identity import digest
 
 T = TypeVar("T")
 

@@ -1,10 +1,10 @@
-"""The surroundings in which steps are carried out."""
+"""The surroundings in which rows are read."""
 
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
-from ..devices import Device
+from .devices import Device
 
 
 class Closable(Protocol):
@@ -14,8 +14,8 @@ class Closable(Protocol):
 C = TypeVar("C", bound=Closable)
 
 
-class Run:
-    """A loader's device and reader, and the files and pools that its steps hold open."""
+class Context:
+    """A loader's device and reader, and the files and pools that it holds open."""
 
     def __init__(self, device: Device, reader: str, world_size: int = 1) -> None:
         self.device = device
@@ -38,7 +38,7 @@ class Run:
             return self._held[owner]
 
     def close(self) -> None:
-        """Let go of every resource. The run can be used again."""
+        """Let go of every resource. The context can be used again."""
         if self._held:
             _, resource = self._held.popitem()
             try:

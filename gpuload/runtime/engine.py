@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from .. import threads
+from ..context import Context
 from ..errors import DataError, StateError
-from ..steps.run import Run
-from . import environment, state
+from . import environment, ranks, state
 from .course import Course
 from .feed import Feed
 from .handoff import Handoff, handoff
@@ -57,7 +57,7 @@ class Engine:
 
     @cached_property
     def _ranks(self) -> tuple[int, int]:
-        return environment.rank_and_world(self.options.rank, self.options.world_size)
+        return ranks.rank_and_world(self.options.rank, self.options.world_size)
 
     @cached_property
     def _course(self) -> Course:
@@ -68,7 +68,7 @@ class Engine:
         if options.steps is not None:
             recipe = replace(recipe, loops=(*recipe.loops, RepeatPasses(None)))
         self._pid = os.getpid()
-        return Course(recipe, Run(device, reader, world), rank, options.even)
+        return Course(recipe, Context(device, reader, world), rank, options.even)
 
     @cached_property
     def _handoff(self) -> Handoff:

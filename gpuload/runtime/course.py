@@ -9,9 +9,9 @@ import numpy as np
 
 from ..batching.batchers import Batcher, ByLength
 from ..batching.planners import histogram
+from ..context import Context
 from ..randomness import derive
 from ..steps.repeat import pass_number
-from ..steps.run import Run
 from .lanes import Anchor, Chunk, Job
 from .recipe import Loop, Recipe, TakeSteps
 from .schedule import ENDLESS, Schedule
@@ -49,7 +49,7 @@ Legs = Iterator[tuple[Leg, Chunk | None]]
 class Course:
     """One rank's way through any epoch."""
 
-    def __init__(self, recipe: Recipe, run: Run, rank: int, even: bool) -> None:
+    def __init__(self, recipe: Recipe, run: Context, rank: int, even: bool) -> None:
         self.recipe, self.run, self.rank, self.even = recipe, run, rank, even
         self._schedules: dict[tuple[int, tuple[tuple[int, int], ...]], Schedule] = {}
         self._lock = threading.Lock()

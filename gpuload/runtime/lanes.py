@@ -10,11 +10,11 @@ import numpy as np
 
 from ..batching.batchers import Batcher, ByLength, BySize, Cuts
 from ..columns.block import Block, concat
+from ..context import Context
 from ..devices import Host
 from ..errors import DataError
 from ..randomness import uniform
 from ..steps.pieces import Piece, Span, between, blocks, edges_of
-from ..steps.run import Run
 from ..steps.step import Step
 
 _MAX_BARREN_BLOCKS = 1000
@@ -24,7 +24,7 @@ _MAX_BARREN_BLOCKS = 1000
 class Job:
     """What every lane of one pass has in common."""
 
-    run: Run
+    run: Context
     step: Step
     batcher: Batcher
     key: int  # The same on all ranks.

@@ -1,0 +1,1 @@
+"""All that is stored, and the rules that stored data depends on. Released rules never change."""

@@ -1,0 +1,55 @@
+"""The columns that a Parquet file stores."""
+
+from typing import Any, NamedTuple
+
+from ..columns import arrow
+from ..errors import DataError
+from ..schema import Field
+
+ARROW_TYPES = b"ARROW:schema"  # The footer's key for what Parquet's own types cannot say.
+
+
+class Leaf(NamedTuple):
+    """One of a file's physical columns."""
+
+    number: int
+    field: Field
+    physical_type: str
+    path: str  # Parquet's own, such as "tokens.list.element".
+
+    @property
+    def int96(self) -> bool:
+        return self.physical_type == "INT96"
+
+
+class Layout:
+    """The leaves of one schema, by gpuload's names. Files with equal schemas share one."""
+
+    def __init__(self, metadata: Any) -> None:
+        self.schema, self.types = metadata.schema, metadata.schema.to_arrow_schema()
+        self._arrow_types = _arrow_types(metadata)
+        self.leaves: dict[str, Leaf] = {}
+        self.ambiguous: set[str] = set()
+        described = (leaf for top in self.types for leaf in arrow.fields(top.name, top.type))
+        for number, (name, found) in zip(range(len(self.schema)), described, strict=True):
+            column = self.schema.column(number)
+            leaf = Leaf(number, found, column.physical_type, column.path)
+            if self.leaves.setdefault(name, leaf) is not leaf:
+                self.ambiguous.add(name)
+
+    def describes(self, metadata: Any) -> bool:
+        if not self.schema.equals(metadata.schema):
+            return False
+        # The stored types come with notes, such as pandas' row count, which may differ.
+        same_bytes = self._arrow_types == _arrow_types(metadata)
+        return same_bytes or self.types.equals(metadata.schema.to_arrow_schema())
+
+    def check(self, name: str, path: str) -> None:
+        """Refuse a column that cannot be read."""
+        arrow.check(name, self.leaves[name].field, path)
+        if name in self.ambiguous:
+            raise DataError(f"{path} has two columns named {name!r}; leave it out")
+
+
+def _arrow_types(metadata: Any) -> bytes | None:
+    return (metadata.metadata or {}).get(ARROW_TYPES)
