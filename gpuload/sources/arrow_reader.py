@@ -22,7 +22,7 @@ from .storage import Range
 
 _STREAM_BUFFER = {False: 1 << 20, True: 4 << 20}  # Per column, on a disk and on remote storage.
 _BATCHES_PER_PART = 8
-_GROUPS_FETCHED_AT_ONCE = 8
+_GROUPS_FETCHED_AT_ONCE = 16
 _MAX_MILLISECONDS = (2**63 - 1) // 10**6  # That fit an int64 as nanoseconds.
 
 
@@ -46,7 +46,10 @@ class ArrowReader:
         def decode(task: list[int]) -> list[list[Block]]:
             return [shelf.put(n, self._read(parts[n], tuple(fields), by_column)) for n in task]
 
-        return [blocks for task in threads.parallel(decode, tasks, width) for blocks in task]
+        decoded = [blocks for task in threads.parallel(decode, tasks, width) for blocks in task]
+        files = list(dict.fromkeys(part.file for part in parts))
+        threads.parallel(File.check_unchanged, files, width if remote else 1)
+        return decoded
 
     def _read(self, rows: Rows, names: tuple[str, ...], by_column: bool) -> list[Block]:
         file, group, start, stop, _ = rows

@@ -1,126 +1,99 @@
-"""``filters``: pruning by folder names and statistics, and then the exact test of each row."""
+"""``filters``: the tests that a user gives, and the rows that pass them."""
 
+import datetime
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from ..columns import arrow
 from ..columns.block import Block
-from ..devices import Array, Host
-from ..errors import DataError, one_of
+from ..devices import CPU, Array, Host
+from ..errors import one_of
 from ..formats.identity import call
-from ..schema import Schema
-from . import chunks
-from .footers import File
+from ..schema import Field, Schema
+from . import literals
+from .comparisons import ORDERINGS, Comparison, bind
 
-_OPERATORS = "=", "==", "!=", "<", "<=", ">", ">=", "in", "not in"
-_ROW = "\0row"
+_OPERATORS = "=", "==", "!=", *ORDERINGS, "in", "not in"
+_TIMES = {
+    "date": datetime.date(2024, 1, 31),
+    "naive": datetime.datetime(2024, 1, 31),
+    "aware": datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC),
+    "time": datetime.time(12),
+    "duration": datetime.timedelta(seconds=1),
+}
 
 
 class Predicate(NamedTuple):
+    """One test as the user gave it. Its text identifies the filter in saved states."""
+
     column: str
     op: str
     value: Any
 
-    def passing(self, values: pa.Array) -> Host:
-        """Apply pyarrow's own meaning of the test, with its casts and its treatment of nulls."""
-        if values.type == pa.float16():  # Arrow does not compare these.
-            values = values.cast(pa.float32())
-        table = pa.table({"values": values, _ROW: np.arange(len(values))})
-        kept = table.filter(pq.filters_to_expression([("values", self.op, self._for(values.type))]))
-        mask = np.zeros(len(values), np.bool_)
-        mask[kept[_ROW].to_numpy()] = True
-        return mask
 
-    def _for(self, type: pa.DataType) -> Any:
-        """The value in Arrow. Left to itself, Arrow would drop nanoseconds and overflow uint64."""
-        several = self.op.endswith("in")
-        given, exact = self.value if several else [self.value], None
-        if type == pa.uint64() and all(
-            isinstance(v, int | np.integer) and v >= 0 for v in given if v
-        ):
-            exact = type
-        elif any(getattr(value, "nanoseconds", 0) for value in given):
-            exact = pa.duration("ns")
-        elif times := [value for value in given if getattr(value, "nanosecond", 0)]:
-            exact = pa.timestamp("ns", times[0].tzinfo)
-        return (pa.array if several else pa.scalar)(self.value, exact)
-
-    def may_pass(self, least: pa.Array, most: pa.Array) -> Host:
-        """Whether a row may pass, given bounds that leave out nulls and NaN, and may be unknown."""
-        unknown = (pc.is_null(bounds, nan_is_null=True) for bounds in (least, most))
-        return pc.or_(*unknown).to_numpy(zero_copy_only=False) | self._within(least, most)
-
-    def _within(self, least: pa.Array, most: pa.Array) -> Host | bool:
-        if self.op in ("<", "<=", ">", ">="):
-            return self.passing(least if "<" in self.op else most)
-        if self.op in ("=", "=="):
-            return self._replace(op="<=").passing(least) & self._replace(op=">=").passing(most)
-        if pa.types.is_floating(least.type):  # The other tests may pass a NaN.
-            return True
-        if self.op == "!=":
-            return self.passing(least) | self.passing(most)
-        if self.op == "in" and None not in self.value:
-            return _any_between(self._for(least.type).cast(least.type), least, most)
-        return True
+def parse(given: Any) -> list[list[Predicate]]:
+    """Any of several lists of tests, all of which must hold."""
+    try:
+        nested = [given] if isinstance(given[0][0], str) else given
+        clauses = [[_predicate(*parts) for parts in clause] for clause in nested]
+    except (TypeError, IndexError, KeyError, pa.ArrowException):
+        raise TypeError(
+            f"filters must be a list of (column, op, value), or a list of such lists: {given!r}"
+        ) from None
+    if not all(clauses):
+        raise ValueError("filters holds an empty list of tests")
+    return clauses
 
 
-def _any_between(values: pa.Array, least: pa.Array, most: pa.Array) -> Host:
-    """Ranks make integers of values of any type."""
-    ranks = pc.rank(pa.concat_arrays([least, most, values]), tiebreaker="dense").to_numpy()
-    low, high, members = np.split(ranks, [len(least), 2 * len(least)])
-    members = np.sort(members)
-    return members.searchsorted(low) < members.searchsorted(high, "right")
+def _predicate(column: str, op: str, value: Any) -> Predicate:
+    if not one_of("a filter's op", op, _OPERATORS).endswith("in"):
+        return Predicate(column, op, literals.in_seconds(value))
+    if isinstance(value, str | bytes):
+        raise TypeError
+    if isinstance(value, np.ndarray) and value.dtype.kind in "mM":
+        value = arrow.from_times(value)
+    members = pa.array(value).tolist() if hasattr(value, "tolist") else value
+    return Predicate(column, op, list(map(literals.in_seconds, sorted(members, key=repr))))
+
+
+def tested(clauses: Sequence[Sequence[Predicate]]) -> list[str]:
+    return list(dict.fromkeys(test.column for clause in clauses for test in clause))
 
 
 class Filters:
-    """Any of several lists of tests, all of which must hold."""
+    """The tests, bound to the types of their columns.
 
-    def __init__(self, given: Any) -> None:
-        try:
-            nested = [given] if isinstance(given[0][0], str) else given
-            self.clauses = [[_test(*parts) for parts in clause] for clause in nested]
-        except (TypeError, IndexError, KeyError):
-            raise TypeError(
-                f"filters must be a list of (column, op, value), or a list of such lists: {given!r}"
-            ) from None
-        if not all(self.clauses):
-            raise ValueError("filters holds an empty list of tests")
-        self.columns = list(dict.fromkeys(t.column for clause in self.clauses for t in clause))
+    ``keys`` has the values of the columns that only folders' names hold. A test of a column that
+    is not in the schema passes.
+    """
 
-    def check(self, schema: Schema) -> None:
-        for test in (test for clause in self.clauses for test in clause):
-            field = schema.field(test.column)
-            if field.shape:
-                raise ValueError(
-                    f"filters test scalars, and {test.column!r} is {field}; use filter"
-                )
-            try:
-                test.passing(pa.nulls(1, field.type))
-            except (pa.ArrowException, OverflowError, TypeError) as error:
-                raise ValueError(
-                    f"the filter {tuple(test)} does not suit the column, which is {field}; "
-                    f"compare it with a value like {_example(field.type)!r}"
-                ) from error
+    def __init__(
+        self, clauses: list[list[Predicate]], schema: Schema, keys: Mapping[str, pa.Array]
+    ) -> None:
+        self.clauses, self.columns = clauses, tested(clauses)
+        self.bound = [
+            [(t, _bound(t, schema[t.column], keys)) for t in clause if t.column in schema]
+            for clause in clauses
+        ]
 
-    def _combine(self, count: int, outcome: Callable[[Predicate], Host | bool]) -> Host:
+    def combine(self, count: int, outcome: Callable[[Predicate, Comparison], Host | bool]) -> Host:
+        """Join the outcomes of the tests, for ``count`` rows or row groups."""
         masks = (
-            functools.reduce(operator.and_, map(outcome, clause), np.ones(count, np.bool_))
-            for clause in self.clauses
+            functools.reduce(operator.and_, starmap(outcome, clause), np.ones(count, np.bool_))
+            for clause in self.bound
         )
         return functools.reduce(operator.or_, masks)
 
     def passing(self, columns: Mapping[str, pa.Array], count: int) -> Host:
-        """Test rows exactly. A test of a column that is not given passes."""
-        return self._combine(
-            count, lambda t: t.column not in columns or t.passing(columns[t.column])
-        )
+        """Test rows exactly."""
+        return self.combine(count, lambda test, bound: bound.passing(columns[test.column]))
 
     @property
     def signature(self) -> str:
@@ -129,67 +102,38 @@ class Filters:
 
     def kept(self, block: Block) -> Array:
         """The numbers of the rows that pass. Arrow tests them on the host for both devices."""
-        table = block.select(self.columns).to_arrow()
-        try:
-            mask = self.passing(
-                dict(zip(table.column_names, table.columns, strict=True)), block.rows
-            )
-        except pa.ArrowException as error:
-            raise DataError(f"{self.signature} cannot be applied: {error}") from error
-        return block.device.upload(np.flatnonzero(mask))
-
-    def may_pass(self, groups: Sequence[tuple[File, int]], schema: Schema) -> Host:
-        """Whether the statistics of each row group leave room for a row that passes."""
-        bounds = functools.cache(lambda name: _bounds(groups, name, schema[name].type))
-
-        def outcome(test: Predicate) -> Host | bool:
-            try:
-                return test.may_pass(*bounds(test.column))
-            except (pa.ArrowException, OverflowError, TypeError, ValueError):
-                return True  # Statistics that Arrow cannot compare, such as float16's.
-
-        return self._combine(len(groups), outcome)
+        tested = block.select(self.columns).compacted().to(CPU).stored
+        columns = {name: arrow.to_arrow(column) for name, column in tested.items()}
+        return block.device.upload(np.flatnonzero(self.passing(columns, block.rows)))
 
 
-def _test(column: str, op: str, value: Any) -> Predicate:
-    if one_of("a filter's op", op, _OPERATORS).endswith("in"):
-        if isinstance(value, str | bytes):
-            raise TypeError
-        value = sorted(pa.array(value).tolist() if hasattr(value, "tolist") else value, key=repr)
-        return Predicate(column, op, list(map(_in_seconds, value)))
-    return Predicate(column, op, _in_seconds(value))
+def _bound(test: Predicate, field: Field, keys: Mapping[str, pa.Array]) -> Comparison:
+    if field.shape:
+        raise ValueError(f"filters test scalars, and {test.column!r} is {field}; use filter")
+    try:
+        return bind(test.op, test.value, field.type)
+    except TypeError:
+        if test.column in keys:
+            with suppress(TypeError, ValueError, pa.ArrowException):
+                return _bound_to_folders(test, keys[test.column].unique())
+    raise ValueError(
+        f"the filter {tuple(test)} does not suit the column, which is {field}; "
+        f"compare it with a value like {_example(field.type, keys.get(test.column))!r}"
+    )
 
 
-def _in_seconds(value: Any) -> Any:
-    """Arrow takes none of NumPy's times in a coarser unit."""
-    is_time = isinstance(value, np.datetime64 | np.timedelta64)
-    return value + np.timedelta64(0, "s") if is_time else value
+def _bound_to_folders(test: Predicate, keys: pa.Array) -> Comparison:
+    """Folders spell dates, bools and floats as text. List those whose value passes the test."""
+    given = map(literals.exact, test.value if test.op.endswith("in") else [test.value])
+    like = next(literal for literal in given if literal is not None)
+    values = literals.parsed([*keys.cast(pa.string()).to_pylist(), None], like)
+    *passes, nulls_pass = bind(test.op, test.value, values.type).passing(values).tolist()
+    return Comparison("in", keys.filter(passes).drop_null(), nulls_pass)
 
 
-def _example(type: pa.DataType) -> Any:
+def _example(type: pa.DataType, keys: pa.Array | None) -> Any:
+    if keys is not None and keys.null_count < len(keys):
+        return keys.drop_null()[0].as_py()
     if pa.types.is_temporal(type):
-        return pa.scalar(0, type).as_py()
+        return _TIMES[literals.tick(type).kind]
     return {pa.string(): "text", pa.binary(): b"bytes", pa.bool_(): True}.get(type, 1)
-
-
-def _bounds(groups: Sequence[tuple[File, int]], name: str, type: pa.DataType) -> list[pa.Array]:
-    """The least and the greatest value of each row group, or nulls."""
-    parts = [pa.nulls(0, type)]
-    for layout, same in groupby(groups, lambda pair: pair[0].layout):
-        leaf = layout.leaves.get(name)
-        flat = [value for file, group in same for value in _extremes(file, group, name)]
-        # Times are counted in their own file's unit.
-        parts.append(pa.array(flat, type if leaf is None else leaf.field.type).cast(type))
-    both = pa.concat_arrays(parts)
-    return [both[::2], both[1::2]]
-
-
-def _extremes(file: File, group: int, name: str) -> tuple[Any, Any]:
-    leaf = file.layout.leaves.get(name)
-    if leaf is None or leaf.int96:
-        return None, None
-    if (statistics := chunks.statistics(file.chunks(group, [name])[0], leaf.physical_type)) is None:
-        return None, None
-    if pa.types.is_temporal(leaf.field.type):  # As Python's, they would lose nanoseconds.
-        return statistics.min_raw, statistics.max_raw
-    return statistics.min, statistics.max

@@ -9,6 +9,8 @@ import pyarrow as pa
 from ..errors import DataError
 from .discovery import Found
 
+NULL_TEXTS = {None, "NULL"}  # DuckDB has spelt a null key so.
+
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
@@ -21,7 +23,7 @@ def key_types(found: Sequence[Found]) -> dict[str, pa.DataType]:
 
 
 def _integers(texts: set[str | None]) -> bool:
-    numbers = texts - {None, "NULL"}  # DuckDB has spelt a null key so.
+    numbers = texts - NULL_TEXTS
     values = {int(text) for text in numbers if text and _INTEGER.fullmatch(text)}
     # "007" and "7" are two names.
     return 0 < len(values) == len(numbers) and all(abs(value) < 2**63 for value in values)
@@ -31,7 +33,7 @@ def key_values(found: Sequence[Found], key: str, type: pa.DataType) -> pa.Array:
     """The key's value for each file."""
     texts = [each.keys.get(key) for each in found]
     if type != pa.string():
-        texts = [None if text == "NULL" else text for text in texts]
+        texts = [None if text in NULL_TEXTS else text for text in texts]
     try:
         return _strings(texts).cast(type)
     except pa.ArrowException as error:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,7 @@ from ..context import Context
 from ..devices import CPU, Cuda, Device
 from ..errors import DataError, whole
 from ..formats.identity import digest
-from ..schema import Schema, select
+from ..schema import Field, Schema, select
 from . import hive, row_groups
 from .arrow_reader import ArrowReader
 from .catalog import Catalog
@@ -27,7 +27,7 @@ from .row_groups import Extent, Rows
 from .storage import Storage, locate
 
 if TYPE_CHECKING:
-    from .filters import Filters
+    from .filters import Filters, Predicate
 
 
 class Parquet:
@@ -138,12 +138,13 @@ def read_parquet(
     with blaming(names[0], FileNotFoundError):
         found = discover(storage, names)
     keys = hive.key_types(found)
-    tests = None
+    clauses = None
     if filters is not None and not (isinstance(filters, list | tuple) and not filters):
-        from .filters import Filters
+        from .filters import Filters, parse, tested
+        from .pruning import may_pass
 
-        tests = Filters(filters)
-    kept = found if tests is None else _in_passing_folders(storage, found, keys, tests)
+        clauses = parse(filters)
+    kept = found if clauses is None else _in_passing_folders(storage, found, keys, clauses)
     if not (files := open_files(storage, kept or found[:1])):
         raise DataError(f"{names[0]} holds only files of no bytes; write the data again")
 
@@ -151,25 +152,38 @@ def read_parquet(
     selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
     chosen = catalog.defaults if columns is None else select(catalog.names, selectors)
     groups = [(f, g) for f in files if kept for g, rows in enumerate(f.row_counts()) if rows]
-    if tests is None:
+    if clauses is None:
         return Query(Parquet(groups, catalog.schema(chosen), block_bytes), None, chosen)
 
-    schema = catalog.schema(dict.fromkeys([*chosen, *select(catalog.names, tests.columns)]))
-    tests.check(schema)
-    groups = list(compress(groups, tests.may_pass(groups, schema)))
+    schema = catalog.schema(dict.fromkeys([*chosen, *select(catalog.names, tested(clauses))]))
+    fields = Schema({name: schema.field(name) for name in tested(clauses)})
+    tests = Filters(clauses, fields, _only_in_folders(found, keys, fields, files))
+    groups = list(compress(groups, may_pass(tests, groups, schema)))
     return Query(Parquet(groups, schema, block_bytes), tests, chosen)
 
 
 def _in_passing_folders(
-    storage: Storage, found: list[Found], keys: dict[str, pa.DataType], tests: "Filters"
+    storage: Storage,
+    found: list[Found],
+    keys: dict[str, pa.DataType],
+    clauses: "list[list[Predicate]]",
 ) -> list[Found]:
     """Prune before the footers are read. A key that the files also store is left to its values."""
-    if not keys.keys() & set(tests.columns):
+    from .filters import Filters, tested
+
+    if not keys.keys() & set(tested(clauses)):
         return found
-    stored = {name for file in open_files(storage, found[:1]) for name in file.layout.leaves}
-    tested = (key for key in keys if key in tests.columns and key not in stored)
-    values = {key: hive.key_values(found, key, keys[key]) for key in tested}
+    values = _only_in_folders(found, keys, tested(clauses), open_files(storage, found[:1]))
     try:
-        return list(compress(found, tests.passing(values, len(found))))
-    except pa.ArrowException:
-        return found  # The tests are checked, and this is explained, once the schema is known.
+        tests = Filters(clauses, Schema({key: Field(keys[key]) for key in values}), values)
+    except ValueError:
+        return found  # Another file may store the column with a type that suits the test.
+    return list(compress(found, tests.passing(values, len(found))))
+
+
+def _only_in_folders(
+    found: list[Found], keys: dict[str, pa.DataType], names: Iterable[str], files: list[File]
+) -> dict[str, pa.Array]:
+    """Each path's value of those columns that are hive keys, and in none of the files."""
+    stored = {name for layout in {file.layout for file in files} for name in layout.leaves}
+    return {n: hive.key_values(found, n, keys[n]) for n in names if n in keys and n not in stored}
