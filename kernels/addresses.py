@@ -1,7 +1,4 @@
-"""Memory by address, so that one compiled kernel serves every dtype.
-
-Numba's disk cache does not notice an edit here: delete ``__pycache__`` after making one.
-"""
+"""Memory by address, so that one compiled kernel serves every dtype."""
 
 from collections.abc import Callable
 from functools import wraps

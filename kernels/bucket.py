@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from .kernel import Ints, IntsOut, Kernel
+from .kernel import Ints, IntsOut, Kernel, on_host
 
 
 @Kernel
@@ -24,7 +23,7 @@ def assign_buckets(
         buckets[i] = low
 
 
-@numba.njit(nogil=True, cache=True)
+@on_host
 def tally(lengths: Any, longest: int) -> Any:
     counts = np.zeros(longest + 1, np.int64)
     for length in lengths:
@@ -32,7 +31,7 @@ def tally(lengths: Any, longest: int) -> Any:
     return counts
 
 
-@numba.njit(nogil=True, cache=True)
+@on_host
 def cut_batches(counts: Any, capacities: Any, multiple: int) -> Any:
     """Fill batches greedily with runs of rows, in order, and return the batches' sizes.
 
@@ -63,7 +62,7 @@ def cut_batches(counts: Any, capacities: Any, multiple: int) -> Any:
     return sizes[:batches].copy()
 
 
-@numba.njit(nogil=True, cache=True)
+@on_host
 def least_padding_bounds(lengths: Any, counts: Any, buckets: int) -> Any:
     """Choose ``buckets`` of the ascending, distinct ``lengths`` as bounds that pad the least.
 

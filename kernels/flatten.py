@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from .kernel import on_host
 
-@numba.njit(nogil=True, cache=True)
+
+@on_host
 def open_rows(lengths: Any, free: Any) -> Any:
     """Return the turn at which each row is opened; turn ``t`` belongs to slot ``t % slots``.
 

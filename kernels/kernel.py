@@ -1,8 +1,11 @@
 """One function, compiled for CPU threads or for a CUDA grid."""
 
 import inspect
+import re
+import zlib
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial, wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import numba
@@ -32,8 +35,6 @@ class Kernel:
     A CPU thread gets a long range and a CUDA thread a range of one, so both run the same index
     arithmetic. The annotations give the only signature. On CUDA an array arrives as a bare
     pointer, which is many times cheaper to launch with, so a body may index it and nothing else.
-
-    Numba's disk cache notices changes to a kernel's own file only: keep its helpers there.
     """
 
     def __init__(self, body: Body) -> None:
@@ -53,7 +54,7 @@ class Kernel:
             return types.Array(numba.from_dtype(dtype), 1, "C", readonly=direction == "in")
 
         signature = types.void(types.int64, types.int64, *map(parameter, self._annotations))
-        return numba.njit(signature, nogil=True, cache=True, error_model="numpy")(self.body)
+        return _compile(partial(numba.njit, signature, nogil=True, error_model="numpy"), self.body)
 
     @cached_property
     def cuda(self) -> Any:
@@ -74,4 +75,39 @@ class Kernel:
             return types.CPointer(types.uint8 if dtype == np.bool_ else numba.from_dtype(dtype))
 
         signature = types.void(types.int64, types.Tuple(list(map(parameter, self.dtypes))))
-        return cuda.jit(signature, cache=True)(scope[name])
+        return _compile(partial(cuda.jit, signature), scope[name])
+
+
+def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a sequential loop for the CPU, at its first call with arguments of these types."""
+
+    @cache
+    def compiled(*signature: Any) -> Any:
+        return _compile(partial(numba.njit, signature, nogil=True), function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled(*map(numba.typeof, arguments))(*arguments)
+
+    return call
+
+
+def _compile(jit: Callable[..., Any], function: Any) -> Any:
+    """Compile through Numba's disk cache, or in memory where that cache cannot be used."""
+    try:
+        # Numba names its files after this. Left to itself, it would miss an edit to a helper in
+        # another file, and would load an older version's code after a save that failed halfway.
+        version = _checksum(Path(function.__code__.co_filename))
+        function.__qualname__ = f"{function.__name__}_{version:08x}"
+        return jit(cache=True)(function)
+    except (RuntimeError, OSError):  # No folder can be written to; the disk is full.
+        return jit(cache=False)(function)
+
+
+@cache
+def _checksum(source: Path) -> int:
+    """Of a module, and of the modules beside it that it imports."""
+    text = source.read_text("utf-8")
+    imported = re.findall(r"^from \.(\w+) import", text, re.MULTILINE)
+    checksums = [_checksum(source.with_stem(name)) for name in imported]
+    return zlib.crc32(f"{text}{checksums}".encode())

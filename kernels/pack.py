@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from .kernel import Int32sOut, Ints, Kernel
+from .kernel import Int32sOut, Ints, Kernel, on_host
 
 
-@numba.njit(nogil=True, cache=True)
+@on_host
 def best_fit(sizes: Any, capacity: int) -> Any:
     """Give each of the descending, positive ``sizes`` the fullest row that has room for it."""
     rows = np.empty(len(sizes), np.int64)
