@@ -7,13 +7,14 @@ from typing import Any, Self
 from . import devices
 from .batches import Batches
 from .errors import one_of, whole
+from .not_an_array import NotAnArray
 from .progress import bar
 from .runtime.engine import Engine, Options
 from .runtime.handoff import check_framework
 from .runtime.stats import Stats
 
 
-class Loader:
+class Loader(NotAnArray):
     """Runs batches, an epoch for each ``for`` loop, and hands them to a framework.
 
     Args:

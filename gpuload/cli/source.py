@@ -4,11 +4,10 @@ import argparse
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-import pyarrow as pa
-
 from .. import threads
 from ..context import Context
 from ..runtime.environment import device_and_reader
+from ..runtime.ranks import thread_count
 from ..schema import Schema
 
 
@@ -25,7 +24,7 @@ def running(device: str) -> Iterator[Context]:
     """Carry out steps in this thread, as a loader does when it counts."""
     with (
         closing(Context(*device_and_reader(device, "auto", None))) as context,
-        threads.allowed(pa.cpu_count()),
+        threads.allowed(thread_count()),
         context.device.working("count"),
     ):
         yield context

@@ -9,10 +9,9 @@ from functools import partial
 from itertools import chain
 from typing import Any, Self
 
-import pyarrow as pa
-
 from ..columns.rows import Row
 from ..runtime.prefetch import Prefetcher
+from ..runtime.ranks import thread_count
 from ..steps.map_rows import MapRows
 from . import decoding
 from .options import Options
@@ -114,7 +113,7 @@ class Reader:
         if not self._ahead:
             self._resources.callback(groups.close)
             return chain.from_iterable(groups)
-        prefetcher = Prefetcher(groups, self._ahead, pa.cpu_count(), "petastorm")
+        prefetcher = Prefetcher(groups, self._ahead, thread_count(), "petastorm")
         self._resources.callback(prefetcher.join)
         self._resources.callback(prefetcher.stop)
         return chain.from_iterable(prefetcher)

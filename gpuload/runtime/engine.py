@@ -2,17 +2,16 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-
-import pyarrow as pa
 
 from .. import threads
 from ..context import Context
 from ..errors import DataError, StateError
 from . import environment, ranks, state
-from .course import Course
+from .course import Course, Position
 from .feed import Feed
 from .handoff import Handoff, handoff
 from .recipe import Recipe, RepeatPasses
@@ -42,22 +41,37 @@ class Engine:
         self._batches = 0  # Kept apart from the progress, because it changes with every batch.
         self._turn: object | None = None  # Identifies the loop that is running.
         self._begun = False  # Whether a loop has run in this epoch since the position was set.
-        self._loaded = False  # Whether the position comes from a state that no loop has used.
+        self._loaded: Mapping[str, Any] | None = None  # A state that no loop has used yet.
+        self._ranks, self._ranks_known = ranks.ALONE, False
         self._pid = os.getpid()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._turn is not None:
             raise TypeError("a loader cannot be pickled inside its loop; save state_dict() instead")
-        kept = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_course", "_ranks", "_handoff")
-        }
-        return kept | {"_progress": self.progress, "_feed": None, "_pid": None}
+        kept = {n: value for n, value in vars(self).items() if n not in ("_course", "_handoff")}
+        anew = {"_feed": None, "_pid": None, "_ranks_known": False}
+        return kept | anew | {"_progress": self.progress}
 
-    @cached_property
-    def _ranks(self) -> tuple[int, int]:
-        return ranks.rank_and_world(self.options.rank, self.options.world_size)
+    def _find_ranks(self) -> None:
+        """Until something speaks of other ranks, a process is alone, and asks again at each use."""
+        if self._ranks_known or self._turn is not None:
+            return
+        found = ranks.rank_and_world(self.options.rank, self.options.world_size)
+        if (found or ranks.ALONE) != self._ranks:
+            self._move_to_ranks(found or ranks.ALONE)
+        self._ranks_known = found is not None
+
+    def _move_to_ranks(self, found: tuple[int, int]) -> None:
+        self.stop()
+        vars(self).pop("_course", None)
+        if self._loaded is not None:
+            self._ranks = found
+            self._progress = state.restore(self._loaded, self._setting)
+        elif self._progress.position != Position():
+            saved = state.save(self._progress, replace(self._setting, even=True))
+            self._ranks = found
+            self._progress = state.restore(saved, replace(self._setting, even=True))
+        self._ranks = found
 
     @cached_property
     def _course(self) -> Course:
@@ -95,19 +109,20 @@ class Engine:
 
     @property
     def endless(self) -> bool:
+        self._find_ranks()
         return self.options.steps is None and self._course.endless
 
     def _move_to(self, progress: Progress) -> None:
         self.stop()
         self._progress, self._batches = progress, progress.batches
-        self._begun = self._loaded = False
+        self._begun, self._loaded = False, None
 
     def _counting(self, count: Any, *arguments: Any) -> Any:
         """Work in the caller's thread, and hold nothing open afterwards unless a feed does."""
         run = self._course.run
         try:
             with (
-                threads.allowed(pa.cpu_count() if self.options.prefetch else 1),
+                threads.allowed(ranks.thread_count() if self.options.prefetch else 1),
                 run.device.working("count"),
             ):
                 return count(*arguments)
@@ -116,6 +131,7 @@ class Engine:
                 run.close()
 
     def set_epoch(self, epoch: int) -> None:
+        self._find_ranks()
         now, steps = self.progress, self.options.steps
         if epoch == now.epoch and (self._loaded or not (self._begun or now.batches)):
             return
@@ -130,11 +146,13 @@ class Engine:
         )
 
     def state_dict(self) -> dict[str, Any]:
+        self._find_ranks()
         return state.save(self.progress, self._setting)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        self._find_ranks()
         self._move_to(state.restore(saved, self._setting))
-        self._loaded = True
+        self._loaded = deepcopy(saved)
 
     def length(self) -> int:
         if self.options.steps is not None:
@@ -145,6 +163,8 @@ class Engine:
         return now.batches + self._counting(self._course.count, now.epoch, now.position)
 
     def epoch(self) -> Iterator[Any]:
+        self._find_ranks()
+        ranks.warn_of_twins(self.options.world_size)
         if self._begun:
             self.set_epoch(self._progress.epoch + 1)
         steps, functions = self.options.steps, self.recipe.functions
@@ -154,7 +174,7 @@ class Engine:
                 self._course, number, start, self._handoff, self.options.prefetch, self.meter
             )
         feed, turn, finished = self._feed, object(), False
-        self._turn, self._begun, self._loaded = turn, True, False
+        self._turn, self._begun, self._loaded = turn, True, None
         try:
             while self._batches != steps and (batch := feed.next()) is not None:
                 self._batches += 1
