@@ -6,7 +6,7 @@ import pytest
 collect_ignore = [
     "gpuload/columns/cudf.py",
     "gpuload/sources/cudf_reader.py",
-    "gpuload/huggingface.py",
+    "gpuload/huggingface",
     "gpuload/kernels",
     "gpuload/lightning.py",
     "gpuload/__main__.py",

@@ -17,21 +17,65 @@ class Stream:
     """
 
     def __init__(self, batches: Batches, steps: int | None = None, **options: Any) -> None:
-        self._first_epoch = Loader(batches, "torch", **options)
+        self._one_epoch = Loader(batches, "torch", **options)
         self._steps = None if steps is None else whole("steps", steps)
+        self._counted: dict[int, int] = {}  # By world size: a trainer may ask before it has ranks.
+        self.next_loop: int | None = None  # Its steps, if it is to end early.
         self.loader = Loader(batches.repeat(), "torch", **options)
 
+    @property
+    def world_size(self) -> int:
+        return self.loader.state_dict()["world_size"]
+
     def __len__(self) -> int:
-        if self._steps is None:  # Not counted sooner, since the trainer has yet to start its ranks.
-            self._steps = len(self._first_epoch)
-        return self._steps
+        if self._steps is not None:
+            return self._steps
+        if (world := self.world_size) not in self._counted:
+            self._counted[world] = len(self._one_epoch)
+        return self._counted[world]
 
     def __iter__(self) -> Iterator[Any]:
-        self.load_state_dict(self.state_dict())  # Or a loader would leave the broken epoch.
-        yield from islice(self.loader, len(self))
+        self.loader.load_state_dict(self.loader.state_dict())  # Or it would leave a broken epoch.
+        steps, self.next_loop = self.next_loop or len(self), None
+        yield from islice(self.loader, steps)
 
     def state_dict(self) -> dict[str, Any]:
         return self.loader.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)
+
+    def is_resized(self, state: Mapping[str, Any]) -> bool:
+        """Whether a state was saved on another number of ranks."""
+        return state["world_size"] != self.world_size
+
+    def realign(self, state: Mapping[str, Any], epochs: float) -> tuple[int, int]:
+        """Load a state and say where it is, for a trainer whose own count no longer holds.
+
+        Args:
+            state: Where the next loop begins.
+            epochs: How far the trainer had come, by its old count.
+
+        Returns:
+            The trainer's epoch that the next loop belongs to, and the steps that are left of the
+            data's epoch, which are never more than ``len``.
+        """
+        self.load_state_dict(state)
+        left = self._left_in_epoch()
+        steps = self._counted[self.world_size] = max(len(self), left)
+        left = left or steps
+        return max(round(epochs - 1 + left / steps), 0), left
+
+    def _left_in_epoch(self) -> int:
+        state, start = self.loader.state_dict(), self._one_epoch.state_dict()
+        *loops, epoch = state["loops"] or [0]  # The outermost loop is this class's own repeat.
+        place = {"epoch": epoch, "loops": loops, "batches": 0, "pipeline": start["pipeline"]}
+        self._one_epoch.load_state_dict(state | place)
+        left = len(self._one_epoch)
+        self._one_epoch.load_state_dict(start)
+        return left
+
+
+def for_evaluation(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a training loader, without those that an evaluation cannot use."""
+    return {name: value for name, value in options.items() if name != "shard_by"}

@@ -1,0 +1,77 @@
+"""From a batch of tokens to the arguments of a language model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+NO_LOSS = -100
+_LOSS_MASKS = "completion_mask", "assistant_masks"
+
+
+def causal_lm(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """Make a batch into a causal language model's arguments; give it to ``Batches.map``.
+
+    ``input_ids`` must be packed, or laid out with ``Padded(mask="attention_mask")``. They are also
+    the ``labels``, unless the batch has those. No document attends to another. No loss is taken
+    on padding, on a document's first token, or where ``completion_mask`` or ``assistant_masks``
+    is 0.
+
+    Raises:
+        ValueError: If the padding is not marked, or a mask is not laid out as ``input_ids`` is.
+    """
+    if "input_ids" not in batch:
+        raise ValueError("causal_lm needs a column 'input_ids'; use rename(input_ids=...)")
+    if "segment_ids" in batch:
+        predicted = (batch["segment_ids"] > 0) & (batch["position_ids"] > 0)
+        attention = {
+            # Models find the documents in the positions, if they have no mask and no cache.
+            "position_ids": batch["position_ids"].long(),
+            "use_cache": False,
+            **dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), batch["cu_seqlens"]),
+            **dict.fromkeys(("max_length_q", "max_length_k"), batch["max_seqlen"]),
+        }
+    elif "attention_mask" in batch:
+        mask = batch["attention_mask"].bool()
+        predicted, attention = mask & (mask.cumsum(1) > 1), {"attention_mask": mask.long()}
+    else:
+        raise ValueError(
+            "causal_lm cannot tell tokens from padding; use pack, or "
+            "layouts={'input_ids': gl.Padded(mask='attention_mask')}"
+        )
+    for name in _LOSS_MASKS:
+        if name in batch:
+            _check_lined_up(batch, name)
+            predicted = predicted & batch[name].bool()
+    tokens = batch["input_ids"].long()
+    labels = batch.get("labels", tokens).long().masked_fill(~predicted, NO_LOSS)
+    return {"input_ids": tokens, "labels": labels, **attention}
+
+
+def _check_lined_up(batch: Mapping[str, Any], name: str) -> None:
+    same_shape = batch[name].shape == batch["input_ids"].shape
+    if "segment_ids" in batch:
+        if not same_shape:
+            raise ValueError(
+                f"{name!r} does not line up with 'input_ids'; pack the two together, as in "
+                f"pack(['input_ids', {name!r}], length)"
+            )
+    elif not same_shape or _padded_differently(batch, name):
+        raise ValueError(
+            f"{name!r} does not line up with 'input_ids'. It needs an item for each token, and "
+            f"the same side, width and multiple, as in layouts={{{name!r}: "
+            "gl.Padded(side='left', length=None)} for tokens that are padded on the left"
+        )
+
+
+def _padded_differently(batch: Mapping[str, Any], name: str) -> bool:
+    """Whether a mask that has the shape of the tokens is still out of place."""
+    chosen, real = batch[name] == 1, batch["attention_mask"].bool()
+    wrong = (chosen & ~real).any()
+    if (lengths := batch.get(f"{name}_length")) is not None:
+        # By default a mask is padded on the right. Beside tokens that are padded on the left, each
+        # of its rows then ends at the column of its length, not at the last.
+        ends = chosen.cumsum(1).argmax(1) + 1 if chosen.numel() else lengths
+        telling = ~real[:, :1].all(1) & chosen.any(1)
+        wrong |= (lengths != real.sum(1)).any() | (
+            telling.any() & ((ends == lengths) | ~telling).all()
+        )
+    return bool(wrong)

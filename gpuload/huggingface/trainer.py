@@ -1,0 +1,163 @@
+"""The Trainer, fed by gpuload."""
+
+import math
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import transformers
+from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer_callback import ExportableState
+
+from ..batches import Batches
+from ..dataset import Dataset
+from ..errors import StateError
+from ..loader import Loader
+from ..stream import Stream, for_evaluation
+from .evaluation import Evaluation
+
+
+class Trainer(transformers.Trainer):
+    """Takes ``Batches`` to train on, evaluate and predict, on any number of ranks.
+
+    Its epochs are cut from the batches' epochs, laid end to end, and every checkpoint keeps the
+    position. Evaluation counts every row once, and its loss weighs every label alike.
+
+    Args:
+        loader_options: Arguments of ``Loader``. Among them, ``steps`` is the number of batches in
+            each of the trainer's epochs, by default those of the first.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        *,
+        train_dataset: Batches | None = None,
+        loader_options: Mapping[str, Any] | None = None,
+        **keywords: Any,
+    ) -> None:
+        self._options = dict(loader_options or {})
+        self._steps = self._options.pop("steps", None)
+        self._checkpoint: str | None = None
+        self._resume_at: tuple[int, int] | None = None  # An epoch, and its batches that are done.
+        super().__init__(model, args, **keywords)
+        self.train_dataset = train_dataset  # The base class would ask for its number of rows.
+        self.add_callback(GpuloadState)
+
+    def _loader_options(self) -> dict[str, Any]:
+        """Tensor- and context-parallel ranks are neighbours, and share their batches."""
+        args, sharing = self.args, self.get_tp_size() * self.get_cp_size()
+        if args.world_size == 1 or {"rank", "world_size"} & self._options.keys():
+            return self._options
+        ranks = {"rank": args.process_index // sharing, "world_size": args.world_size // sharing}
+        return self._options | ranks
+
+    # Training
+
+    def get_train_dataloader(self) -> Stream:
+        batches: Any = self.train_dataset
+        return Stream(batches, self._steps, **self._loader_options())
+
+    def get_resumed_dataloader(self, dataloader: Stream, num_batches: int) -> Stream:
+        return dataloader  # It has its state, and so has nothing to skip.
+
+    def _inner_training_loop(self, *arguments: Any, **keywords: Any) -> Any:
+        self._checkpoint, self._resume_at = keywords.get("resume_from_checkpoint"), None
+        return super()._inner_training_loop(*arguments, **keywords)
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> tuple[Any, ...]:
+        """On other ranks, a checkpoint's step number does not say how much data is left."""
+        values = super().set_initial_training_values(args, dataloader)
+        by_epochs = args.max_steps < 0 and self._steps is None and isinstance(dataloader, Stream)
+        if not (by_epochs and self._checkpoint) or args.ignore_data_skip:
+            return values
+        saved = transformers.TrainerState.load_from_json(
+            os.path.join(self._checkpoint, TRAINER_STATE_NAME)
+        )
+        position, group = _position(saved), args.gradient_accumulation_steps
+        epoch, updates = divmod(saved.global_step, math.ceil(len(dataloader) / group))
+        in_step = math.isclose(saved.epoch, epoch + updates * group / len(dataloader))
+        if in_step and not dataloader.is_resized(position):
+            return values
+
+        epoch, left = dataloader.realign(position, saved.epoch)
+        dataloader.next_loop = left
+        self._resume_at = epoch, (len(dataloader) - left) // group * group
+        later = (args.num_train_epochs - epoch - 1) * math.ceil(len(dataloader) / group)
+        to_come = math.ceil(left / group) + math.ceil(later)
+        *values, _ = super().set_initial_training_values(args, dataloader)
+        return *values, saved.global_step + max(to_come, 0)
+
+    def _init_training_state(self, *arguments: Any) -> tuple[int, int]:
+        by_step_number = super()._init_training_state(*arguments)
+        return self._resume_at or by_step_number
+
+    def _save_checkpoint(self, *arguments: Any, **keywords: Any) -> None:
+        """Every rank comes here, while only the one that writes asks the callbacks."""
+        for callback in self.callback_handler.callbacks:
+            if isinstance(callback, GpuloadState) and callback.stream is not None:
+                callback.position = callback.stream.state_dict()
+        super()._save_checkpoint(*arguments, **keywords)
+
+    # Evaluation
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Loader:
+        if isinstance(eval_dataset, str):
+            eval_dataset = self.eval_dataset[eval_dataset]
+        batches = self.eval_dataset if eval_dataset is None else eval_dataset
+        options: dict[str, Any] = for_evaluation(self._loader_options()) | {"even": False}
+        return Loader(batches, "torch", **options)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if isinstance(test_dataset, Batches | Dataset):
+            return self.get_eval_dataloader(test_dataset)
+        return super().get_test_dataloader(test_dataset)
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        loop = partial(
+            super().evaluation_loop,
+            description=description,
+            prediction_loss_only=prediction_loss_only,
+            ignore_keys=ignore_keys,
+            metric_key_prefix=metric_key_prefix,
+        )
+        if not isinstance(dataloader, Loader):
+            return loop(dataloader)
+        shares = self._loader_options().get("world_size") or self.args.world_size
+        copies = max(self.args.world_size // shares // self.get_cp_size(), 1)
+        return Evaluation(self, dataloader, copies).run(loop, metric_key_prefix)
+
+
+class GpuloadState(transformers.TrainerCallback, ExportableState):
+    """Keeps the position in ``trainer_state.json``, under this class's name."""
+
+    stream: Stream | None = None
+    position: dict[str, Any] | None = None
+
+    def state(self) -> dict[str, Any]:
+        return {"args": {}, "attributes": {"position": self.position}}
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **context: Any) -> None:
+        self.stream = stream = context["train_dataloader"]
+        if state.global_step and not args.ignore_data_skip:
+            stream.load_state_dict(_position(state))
+        self.position = stream.state_dict()
+        state.stateful_callbacks[type(self).__name__] = self.state()
+
+
+def _position(trainer_state: Any) -> dict[str, Any]:
+    if (saved := trainer_state.stateful_callbacks.get(GpuloadState.__name__)) is None:
+        raise StateError(
+            "another trainer saved this checkpoint, so it has no position in the data; "
+            "set ignore_data_skip=True to start the data afresh"
+        )
+    return saved["attributes"]["position"]
