@@ -18,7 +18,7 @@ from ..errors import DataError, Error, StateError
 from ..formats.files import publish
 from ..schema import Field
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "gpuload-manifest.json"
 LOCK = "gpuload.lock"
 _OURS = re.compile(r"gpuload-[0-9a-f]{32}\.arrow(\.draft)?")
@@ -37,18 +37,19 @@ class Entry(NamedTuple):
 
 class Folder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.version = path, VERSION
         self._mapped: dict[str, pa.RecordBatch] = {}
 
     def manifest(self) -> tuple[dict[str, str], list[Entry]] | None:
         """The identity of the pipeline that filled the folder, and its pieces."""
         try:
             manifest = json.loads((self.path / MANIFEST).read_bytes())
-            if manifest["version"] != VERSION:
+            if manifest["version"] not in range(1, VERSION + 1):
                 raise StateError(
                     f"the cache in {self.path} has format {manifest['version']}, and this gpuload "
-                    f"reads format {VERSION}; upgrade gpuload, or use another path"
+                    f"reads up to {VERSION}; upgrade gpuload, or use another path"
                 )
+            self.version = manifest["version"]
             return manifest["pipeline"], [Entry(*entry) for entry in manifest["pieces"]]
         except FileNotFoundError:
             return None

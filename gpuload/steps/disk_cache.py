@@ -1,6 +1,7 @@
 """``cache(path)``: who writes the folder, and when it counts as finished."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, groupby
@@ -16,6 +17,7 @@ from .cache import check_cacheable
 from .cache_folder import LOCK, Entry, Folder
 from .pieces import Listing, Piece, Span, edges_of
 from .step import Derived, Step, Wanted, identity, note_count
+from .window import Window
 
 _CHANGES = {"data": "its data has", "steps": "its steps have", "code": "a function's code has"}
 
@@ -94,6 +96,7 @@ class DiskCache(Derived):
                 return None
             changed = [text for key, text in _CHANGES.items() if manifest[0][key] != pipeline[key]]
             if not changed or self.on_stale == "replay":
+                self._warn_of_joined_series(folder)
                 return _Reader(folder, manifest[1])
         except DataError:
             if self.on_stale != "rebuild":
@@ -104,6 +107,16 @@ class DiskCache(Derived):
                 "on_stale='rebuild' to fill it anew, or 'replay' to read it as it is"
             )
         return None
+
+    def _warn_of_joined_series(self, folder: Folder) -> None:
+        by_series = any(isinstance(step, Window) and step.rule.columns for step in self.walk())
+        if folder.version == 1 and by_series and not self.memo.own:
+            self.memo.own = "warned"
+            warnings.warn(
+                f"the cache in {self.path} was written by a release whose windows could join two "
+                "series; delete that folder, and the next pass rebuilds it",
+                stacklevel=2,
+            )
 
 
 class _Reader:

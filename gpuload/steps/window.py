@@ -118,7 +118,7 @@ class Window(Derived):
         while isinstance(step, Edit) and (sources := step.sources(names)) is not None:
             step, names = step.upstream, sources
         gap = rule.gap(step.schema[names[-1]].type) if rule.time and step.schema else rule.max_gap
-        return step.index_key(), call("series", names, len(rule.by), gap)
+        return step.index_key(), call("series 2", names, len(rule.by), gap)
 
     def _series_in(self, track: _Track, first: int, stop: int, limit: int) -> Host:
         """Origin, end and count for each series with windows that start from ``first`` to ``stop``.
@@ -162,7 +162,10 @@ class Window(Derived):
             at = dict(zip(sources, edges_of(list(sources.values())).tolist(), strict=False))
             self._first_row(run, track, max(sources) + 1)
             first, last = min(sources), max(sources)
-            if len(sources) == last - first + 1 and track.firsts[first] <= track.series.rows:
+            consecutive = (
+                block.rows == track.firsts[last] + sources[last].rows - track.firsts[first]
+            )
+            if consecutive and track.firsts[first] <= track.series.rows:
                 track.series.feed(block, track.firsts[first])
             self._scan(run, track, track.firsts[last] + sources[last].rows)
 

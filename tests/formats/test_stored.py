@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -44,12 +45,32 @@ def test_a_cache_serves_its_rows(stored, monkeypatch):
         for window in (series[first : first + 3] for first in range(0, len(series), 2)):
             expected.append({"key": key} | {c: [row[c] for row in window] for c in ("id", "x")})
     forbid_decoding(monkeypatch)
-    assert run(cached(stored / "source", stored / "cache")) == expected
+    windows = cached(stored / "source", stored / "cache")
+    with pytest.warns(UserWarning, match="join two series; delete that folder") as caught:
+        assert run(windows) == run(windows) == expected
+    assert len(caught) == 1
+
+
+def test_a_rebuilt_cache_of_series_warns_no_more(stored, recwarn):
+    shutil.rmtree(stored / "cache")
+    assert run(cached(stored / "source", stored / "cache")) == run(
+        cached(stored / "source", stored / "cache")
+    )
+    assert not recwarn
 
 
 def test_an_index_gives_len_without_decoding(stored, monkeypatch):
-    expected = {name: len(run(each)) for name, each in indexed(stored / "source").items()}
+    expected = len(run(indexed(stored / "source")["lengths"]))
     monkeypatch.setenv("GPULOAD_CACHE_DIR", str(stored))
     forbid_decoding(monkeypatch)
-    found = {name: len(gl.Loader(each)) for name, each in indexed(stored / "source").items()}
-    assert found == expected
+    assert len(gl.Loader(indexed(stored / "source")["lengths"])) == expected
+
+
+def test_series_in_an_index_of_format_1_are_found_anew(stored, monkeypatch):
+    """That release could store wrong ones."""
+    keys = pq.read_table(stored / "source")["key"].to_pylist()
+    windows = sum(a == b for a, b in zip(keys, keys[2:], strict=False))
+    (series,) = (path for path in stored.glob("index-v1/*") if len(np.load(path)) < len(keys))
+    np.save(series, np.array([0, 7]))
+    monkeypatch.setenv("GPULOAD_CACHE_DIR", str(stored))
+    assert len(gl.Loader(indexed(stored / "source")["series"])) == -(-windows // 2)
