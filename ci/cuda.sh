@@ -20,7 +20,7 @@ $uv pip compile -q -p .venv-cuda pyproject.toml --extra cu12 -o "$reports/cu12.t
 grep -E '^(cudf|cupy|numba-cuda)' "$reports/cu12.txt"
 
 echo "Types, pipelines, cubins and the cuDF reader, with the cu13 extra"
-$uv pip install -q -p .venv-cuda -e '.[cu13]' --group base-test mypy
+$uv pip install -q -p .venv-cuda -e '.[cu13]' --group cuda-test
 .venv-cuda/bin/python -c 'import cudf, cupy, numba_cuda'  # Or their tests would not be collected.
 .venv-cuda/bin/mypy --cache-dir .venv-cuda/mypy --follow-imports silent \
     -m gpuload.columns.cudf -m gpuload.sources.cudf_reader

@@ -10,7 +10,7 @@ from .errors import one_of, whole
 from .not_an_array import NotAnArray
 from .progress import bar
 from .runtime.engine import Engine, Options
-from .runtime.handoff import check_framework
+from .runtime.handoff import FENCES, check_framework
 from .runtime.stats import Stats
 
 
@@ -21,7 +21,8 @@ class Loader(NotAnArray):
         batches: The result of ``Dataset.batch`` or ``Dataset.bucket``.
         framework: ``"torch"``, ``"jax"``, ``"tensorflow"``, ``"cupy"``, ``"numpy"``, or a function
             that takes a DLPack object. None gives CuPy arrays on a GPU and NumPy's on the CPU.
-        device: ``"auto"``, ``"cpu"``, ``"cuda"`` (the launcher's local rank) or ``"cuda:N"``.
+        device: ``"auto"``, ``"cpu"``, ``"cuda:N"``, or ``"cuda"``: the GPU that the framework is
+            using, or else the launcher's local rank.
         reader: ``"auto"``, ``"cudf"`` or ``"arrow"``. An explicit choice never falls back.
         prefetch: Blocks decoded ahead. 0 does all the work in the calling thread.
         rank: With ``world_size``, the share to load. Both default to an initialised
@@ -29,6 +30,9 @@ class Loader(NotAnArray):
         even: Whether all ranks take the same number of steps, for which some batches are split.
         steps: Makes every loop this many steps of one endless stream of epochs.
         progress: Whether to show a bar.
+        fence: Which work on a GPU a dropped batch's memory waits for before it is reused:
+            ``"device"`` for every stream, or ``"stream"`` for the default stream and the loop's
+            current one. Use ``"stream"`` if another thread captures graphs during the loop.
 
     >>> import gpuload as gl
     >>> batches = gl.from_frame({"x": range(5)}).batch(2)
@@ -50,6 +54,7 @@ class Loader(NotAnArray):
         even: bool = True,
         steps: int | None = None,
         progress: bool = False,
+        fence: str = "device",
     ) -> None:
         if not isinstance(batches, Batches):
             raise TypeError(
@@ -65,6 +70,7 @@ class Loader(NotAnArray):
             None if world_size is None else whole("world_size", world_size),
             bool(even),
             None if steps is None else whole("steps", steps),
+            fence=one_of("fence", fence, FENCES),
         )
         if rank is not None and world_size is not None and rank >= world_size:
             raise ValueError(f"rank must be below world_size, and {rank} is not below {world_size}")

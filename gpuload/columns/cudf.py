@@ -4,13 +4,14 @@ Only pylibcudf is imported up front: importing cudf takes seconds and replaces C
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pylibcudf as plc
+import rmm
 
-from ..devices import Array, Device
+from ..devices import Array, Cuda, Device
 from ..errors import DataError
 from ..schema import storage
 from . import arrow
@@ -21,6 +22,28 @@ from .spans import offsets_of
 _DECIMALS = {plc.TypeId.DECIMAL32: "i4", plc.TypeId.DECIMAL64: "i8", plc.TypeId.DECIMAL128: "i8"}
 _MAX_ELEMENTS = 2**31 - 1
 _ANY = pa.null()
+_POOL_KEEPS = 2 << 30  # Bytes that the driver's pool holds on to between reads.
+
+
+def pooled_memory(device: Cuda) -> rmm.mr.DeviceMemoryResource:
+    """Pool the device's resource, from which cuDF takes its scratch space and its frames.
+
+    Without a pool, each buffer that is freed waits for the whole device. A resource that the
+    program has chosen is left in place. Ours goes when the last loader is closed, and is freed
+    with the last buffer that came from it.
+    """
+    before = rmm.mr.get_per_device_resource(device.ordinal)
+    if type(before) is not rmm.mr.CudaMemoryResource:
+        return before
+    pool = rmm.mr.CudaAsyncMemoryResource(initial_pool_size=0, release_threshold=_POOL_KEEPS)
+
+    def withdraw() -> None:
+        if rmm.mr.get_per_device_resource(device.ordinal) is pool:
+            rmm.mr.set_per_device_resource(device.ordinal, before)
+
+    rmm.mr.set_per_device_resource(device.ordinal, pool)
+    device.on_release.append(withdraw)
+    return pool
 
 
 def leaves(device: Device, column: plc.Column, first: int = 0, rows: int = -1) -> list[Column]:
@@ -85,7 +108,7 @@ def from_frame(device: Device, frame: Any) -> Block:
         plain = {n: d.categories.dtype for n, d in frame.dtypes.items() if hasattr(d, "categories")}
         frame = frame.astype(plain) if plain else frame
         sources = frame.to_pylibcudf()[0].columns()
-    device.xp.cuda.runtime.deviceSynchronize()  # cuDF's frames are made on another stream.
+    device.follow_user()
     columns = {}
     for (label, dtype), source in zip(frame.dtypes.items(), sources, strict=True):
         described = arrow.fields(str(label), _outline(dtype))
@@ -112,28 +135,50 @@ def relabelled(column: Column, type: pa.DataType) -> Column:
 
 
 def to_frame(block: Block) -> Any:
-    """Copy a block to a frame that a user's function may change."""
-    import cudf
+    """Copy a block to a frame that a user's function may change, and keep.
 
+    The copies are made on the function's stream, so their memory is reused in its order.
+    """
     device, columns = block.device, block.compacted().stored
-    table = plc.Table([_to_column(device, name, column) for name, column in columns.items()])
+    assert isinstance(device, Cuda)
+    buffers = [_buffers(device, name, column) for name, column in columns.items()]
+    pooled_memory(device)
     device.synchronize()
     with device.aside():
+        import cudf
+
+        table = plc.Table([_copied(device, each) for each in buffers])
         frame = cudf.DataFrame.from_pylibcudf(table, {"columns": list(columns)})
         for name, field in block.schema.items():
             if getattr(field.type, "tz", None) and not field.shape:
                 frame[name] = frame[name].dt.tz_localize("UTC").dt.tz_convert(field.type.tz)
+    device.follow_user()  # The buffers may be reused once they have been copied.
     return frame
 
 
-def _lent(device: Device, array: Array) -> plc.gpumemoryview:
-    """A copy that cuDF may drop while its own stream is still reading."""
-    memory = device.lend(array.nbytes)
-    memory[:] = array.view(np.uint8)
-    return plc.gpumemoryview(memory)
+class _Buffers(NamedTuple):
+    """A column as cuDF lays it out."""
+
+    type: pa.DataType
+    rows: int
+    mask: Array | None
+    nulls: int
+    data: Array | None
+    children: tuple["_Buffers", ...]
 
 
-def _to_column(device: Device, name: str, column: Column) -> plc.Column:
+def _copied(device: Cuda, buffers: _Buffers) -> plc.Column:
+    def copy(array: Array | None) -> plc.gpumemoryview | None:
+        if array is None:
+            return None
+        return plc.gpumemoryview(device.reclaiming(array.view(np.uint8).copy))
+
+    type, rows, mask, nulls, data, children = buffers
+    kind, columns = plc.DataType.from_arrow(type), [_copied(device, each) for each in children]
+    return plc.Column(kind, rows, copy(data), copy(mask), nulls, 0, columns)
+
+
+def _buffers(device: Device, name: str, column: Column) -> _Buffers:
     if isinstance(column, Values) and column.data.ndim > 1:
         column = as_lists(device, column)
     rows, mask, nulls = len(column), None, 0
@@ -142,13 +187,12 @@ def _to_column(device: Device, name: str, column: Column) -> plc.Column:
     if column.valid is not None:
         bits = device.xp.zeros(-(-rows // 512) * 512, np.uint8)  # Masks are padded to 64 bytes.
         bits[:rows] = column.valid
-        mask = _lent(device, device.xp.packbits(bits, bitorder="little"))
+        mask = device.xp.packbits(bits, bitorder="little")
         nulls = rows - int(column.valid.sum())
 
-    def made(type: pa.DataType, data: Array | None, *children: plc.Column) -> plc.Column:
-        buffer = None if data is None else _lent(device, data)
-        kind = plc.DataType.from_arrow(type)
-        return plc.Column(kind, rows, buffer, mask, nulls, 0, list(children))
+    def made(type: pa.DataType, data: Array | None, *children: Column) -> _Buffers:
+        below = tuple(_buffers(device, name, child) for child in children)
+        return _Buffers(type, rows, mask, nulls, data, below)
 
     if isinstance(column, Values):
         if column.type == pa.date32():  # A frame has no dates.
@@ -157,6 +201,5 @@ def _to_column(device: Device, name: str, column: Column) -> plc.Column:
     type = pa.int64() if len(column.items) > _MAX_ELEMENTS else pa.int32()  # Only text may be long.
     offsets = Values(offsets_of(device, column.lengths).astype(storage(type)), type)
     if isinstance(column.items, Values) and column.is_bytes:
-        return made(pa.string(), column.items.data, _to_column(device, name, offsets))
-    children = _to_column(device, name, offsets), _to_column(device, name, column.items)
-    return made(pa.list_(pa.null()), None, *children)
+        return made(pa.string(), column.items.data, offsets)
+    return made(pa.list_(pa.null()), None, offsets, column.items)

@@ -57,6 +57,7 @@ def from_frame(data: Any, where: str) -> Block:
         from . import cudf
 
         device = gpu(cupy.cuda.runtime.getDevice())
+        device.follow_user()
         with device.working("from_frame"):
             return cudf.from_frame(device, data)
     if library(data) == "pandas" and hasattr(data, "columns"):

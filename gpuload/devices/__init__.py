@@ -1,7 +1,6 @@
 """Where the work runs, and how that is chosen."""
 
 import ctypes
-import os
 import re
 import threading
 import warnings
@@ -11,11 +10,11 @@ from ..errors import DeviceError
 from .base import Array, Device, Host
 from .cpu import CPU
 from .cuda import Cuda
+from .placement import default_ordinal
 
 __all__ = ["CPU", "Array", "Cuda", "Device", "Host", "check_name", "choose", "holding", "to_host"]
 
 INSTALL = "install gpuload with its cu13 or cu12 extra, to match the driver's CUDA version"
-_LOCAL_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 _gpus: dict[int, Cuda] = {}
 _lock = threading.Lock()
 
@@ -26,7 +25,7 @@ def check_name(name: Any) -> str:
     return str(name)
 
 
-def choose(name: str, obstacle: str | None = None) -> Device:
+def choose(name: str, obstacle: str | None = None, framework: Any = None) -> Device:
     """Resolve a device's name. ``obstacle`` is the caller's own reason why no GPU will do."""
     if name == "cpu" or (name == "auto" and not gpu_count()):
         return CPU
@@ -36,7 +35,7 @@ def choose(name: str, obstacle: str | None = None) -> Device:
             raise DeviceError(f"device={name!r} needs an NVIDIA GPU, and there is none; use 'cpu'")
         if obstacle:
             raise DeviceError(obstacle)
-        ordinal = int(name[5:]) if ":" in name else local_rank() % count
+        ordinal = int(name[5:]) if ":" in name else default_ordinal(framework, count)
         if ordinal >= count:
             raise DeviceError(f"there is no {name}: this process sees {count} GPU(s)")
         return gpu(ordinal)
@@ -67,20 +66,15 @@ def gpu_count() -> int:
     return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
-def local_rank() -> int:
-    return next((int(os.environ[name]) for name in _LOCAL_RANKS if name in os.environ), 0)
-
-
 def holding(array: Any) -> Device:
-    """The device that a user's array is on, once the work that fills it has finished."""
+    """The device that a user's array is on, which is made to follow the work that fills it."""
     if not hasattr(array, "__cuda_array_interface__"):
         return CPU
     import cupy
 
     runtime, (address, _) = cupy.cuda.runtime, array.__cuda_array_interface__["data"]
     device = gpu(runtime.pointerGetAttributes(address).device if address else runtime.getDevice())
-    with device.working("wait"):
-        runtime.deviceSynchronize()
+    device.follow_user()
     return device
 
 

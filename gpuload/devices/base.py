@@ -1,5 +1,7 @@
 """What the rest of gpuload may ask of a device."""
 
+# ruff: noqa: B027 (The hooks that only a GPU needs do nothing by default.)
+
 import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
@@ -17,7 +19,7 @@ ALIGNMENT = 64
 
 
 class Device(ABC):
-    """Memory, kernels and transfers. Call every method, and use ``xp``, inside ``working``."""
+    """Memory, kernels and transfers. Use them, and ``xp``, inside ``working``."""
 
     name: str
     xp: Any
@@ -71,6 +73,33 @@ class Device(ABC):
     def aside(self) -> AbstractContextManager[Any]:
         """Inside ``working``, step aside for a user's function, which expects the usual stream."""
         return nullcontext()
+
+    def adopt_thread(self) -> None:
+        """Prepare a new thread that belongs to gpuload."""
+
+    def follow_user(self) -> None:
+        """Make gpuload's next work come after the work that fills a user's arrays."""
+
+    def ready(self, block: object) -> object:
+        """Mark the end of the work that makes a block. Keep the result while it is collated."""
+        return None
+
+    def collating(self, ready: Any, fence: str) -> AbstractContextManager[None]:
+        """Collate one slab, beside the reading of later blocks. ``fence`` is its kind of fence."""
+        return nullcontext()
+
+    def fence(self, kind: str) -> None:
+        """In the user's thread, let dropped slabs be reused once the work queued so far has run.
+
+        The kinds cover every stream (``"device"``), those that have been current in such a call
+        (``"stream"``), or XLA's (``"jax"``).
+        """
+
+    def open(self, loader: object) -> None:
+        """Note that a loader is using the device, whose pools then stay until it is closed."""
+
+    def close(self, loader: object) -> None:
+        self.release()
 
     def astype(self, array: Array, dtype: npt.DTypeLike) -> Array:
         """Convert a contiguous array to NumPy's very bits, float32's subnormals included."""

@@ -1,44 +1,57 @@
-"""A GPU: CuPy arrays, Numba CUDA kernels, and one stream for all that gpuload does there.
+"""A GPU: CuPy arrays, Numba CUDA kernels, and two streams, so that reading and collating overlap.
 
-With one stream, gpuload's own threads cannot race. Two rules make the user's streams safe,
-whichever they are and whatever framework owns them:
+Every block is made on the reading stream, whatever the thread or the loader, so blocks can be
+shared without events. Three rules keep the other streams safe:
 
-* Write before read: a slab is handed over only after ``synchronize``.
-* Read before reuse: memory that the user has dropped may still be read by a queued kernel, so it
-  rejoins the pool only after the whole device has been waited for, once per slab's worth.
+* The collating stream waits for a block's event, and the block is held until that stream is done
+  with it, because a pool reuses memory in the order of the stream that allocated it.
+* A slab is handed over only after ``synchronize``, so it is complete for any stream.
+* A dropped slab is reused only after a fence, which ``loans`` explains.
 
-Both waits fall on the collating thread, never on each batch.
+A call that concerns the whole device would break a graph that the program is capturing. So gpuload
+makes those only in the user's own thread, or as the last resort when memory has run out.
 """
 
-import sys
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
-from ..errors import DeviceError
 from ..kernels import convert
 from ..kernels.kernel import Kernel
-from . import cuda_copy
+from . import cuda_copy, driver
 from .base import Array, Device, Host
+from .fences import Event, Fences
+from .loans import Loans, drained
 
 T = TypeVar("T")
 
 _THREADS_PER_BLOCK = 256
 _MIN_BLOCKS = 128  # Numba warns about smaller grids; blocks without items end at once.
+_SLABS_BEHIND = 2  # Dropped slabs that kernels may still be reading, before collation waits.
+
+_inside_working = ContextVar("inside_working", default=False)
+_collating_for = ContextVar[str | None]("collating_for", default=None)  # The batches' fence.
 
 
-class _Loan:
-    """Owns lent memory until its last view dies, and then hands it to ``give_back``."""
+class _Ready(NamedTuple):
+    event: Any
+    block: object
 
-    def __init__(self, memory: Array, give_back: Callable[[list[Array]], None]) -> None:
-        self.memory, self.give_back = [memory], give_back
 
-    def __del__(self) -> None:
-        self.give_back(self.memory)
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 class Cuda(Device):
@@ -50,13 +63,17 @@ class Cuda(Device):
 
         self.name, self.ordinal, self.xp = f"cuda:{ordinal}", ordinal, cupy
         with self._current():
-            self.stream = cupy.cuda.Stream(non_blocking=True)
-            self._numba_stream = cuda.external_stream(self.stream.ptr)
+            streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
+            self._reading, self._collating = streams
+            self._numba_streams = {each.ptr: cuda.external_stream(each.ptr) for each in streams}
         self.on_release: deque[Callable[[], None]] = deque()  # Each is called once.
-        self._pool = cupy.cuda.MemoryPool()
-        self._returned: deque[Array] = deque()
-        self._lent_bytes = 0  # Since the last wait for the device.
-        self._released = True
+        self._pool, self._loans = cupy.cuda.MemoryPool(), Loans()
+        self._loaders: weakref.WeakSet[object] = weakref.WeakSet()
+        self._fences = Fences(cupy, ordinal)
+
+    @property
+    def stream(self) -> Any:
+        return self._collating if _collating_for.get() else self._reading
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -76,54 +93,109 @@ class Cuda(Device):
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
         cuda = self.xp.cuda
-        with self._current(), self.stream, cuda.using_allocator(self._pool.malloc):
+        with (
+            driver.reporting(f"{self.name} during {label}"),
+            self._current(),
+            driver.relaxed(),
+            self.stream,
+            cuda.using_allocator(self._malloc),
+            _setting(_inside_working, True),
+        ):
             cuda.nvtx.RangePush(f"gpuload: {label}")
             try:
                 yield
-            except MemoryError as error:
-                raise DeviceError(
-                    f"out of memory on {self.name} during {label}: lower block_bytes= or "
-                    f"prefetch=, or keep fewer batches ({error})"
-                ) from error
             finally:
                 cuda.nvtx.RangePop()
 
-    def aside(self) -> AbstractContextManager[Any]:
-        return self.xp.cuda.Stream.null  # cuDF's frames are on it, and count on CuPy being so too.
+    def adopt_thread(self) -> None:
+        with self._current():
+            driver.relax()  # Even dropping a block is a call that a capture would forbid.
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        # Importing cuDF sets CuPy's allocator, which raises while this thread has one of its own.
+        # CuPy has no public way out of that: using_allocator(None) only chooses another.
+        cuda = self.xp.cuda
+        cuda.memory._set_thread_local_allocator(None)
+        try:
+            with cuda.Stream.null:  # cuDF's frames are on it, and count on CuPy being so too.
+                yield
+        finally:
+            cuda.memory._set_thread_local_allocator(self._malloc)
+
+    def follow_user(self) -> None:
+        is_function = _inside_working.get()  # As opposed to the program's own call to gpuload.
+        with self.working("follow"):
+            if is_function:
+                self.stream.wait_event(self.xp.cuda.Stream.null.record())
+            else:
+                self.xp.cuda.runtime.deviceSynchronize()
+
+    def ready(self, block: object) -> object:
+        return _Ready(self.stream.record(self.xp.cuda.Event(disable_timing=True)), block)
+
+    @contextmanager
+    def collating(self, ready: Any, fence: str) -> Iterator[None]:
+        with _setting(_collating_for, fence), self.working("collate"):
+            self.stream.wait_event(ready.event)
+            try:
+                yield
+            except BaseException:
+                with suppress(RuntimeError):  # The first error says more.
+                    self.synchronize()  # Kernels may be reading the block that is about to go.
+                raise
 
     def allocate(self, nbytes: int) -> Array:
         return self.xp.empty(nbytes, np.uint8)
 
+    def _malloc(self, nbytes: int) -> Any:
+        return self.reclaiming(partial(self._pool.malloc, nbytes))
+
+    def reclaiming(self, work: Callable[[], T]) -> T:
+        """Do some work. If memory runs out, take back what was dropped, and try again."""
+        last_resort = partial(self._loans.reclaim_all, self._fences.on_device)
+        for reclaim in self._loans.reclaim, last_resort:
+            with suppress(MemoryError):
+                return work()
+            reclaim()
+            self._pool.free_all_blocks()
+        return work()
+
     def lend(self, nbytes: int) -> Array:
-        self._released = False
-        self._lent_bytes += nbytes
-        if self._lent_bytes >= self.slab_bytes:
-            self._reclaim()
+        self._loans.reclaim(leave=_SLABS_BEHIND * self.slab_bytes)
         cuda, memory = self.xp.cuda, self.allocate(nbytes)
-        loan = _Loan(memory, self._give_back)
-        lent = cuda.UnownedMemory(memory.data.ptr, nbytes, loan, self.ordinal)
+        owner = self._loans.owner(memory, _collating_for.get() or "device")
+        lent = cuda.UnownedMemory(memory.data.ptr, nbytes, owner, self.ordinal)
         return self.xp.ndarray((nbytes,), np.uint8, cuda.MemoryPointer(lent, 0))
 
-    def _give_back(self, memory: list[Array]) -> None:
-        self._returned.append(memory.pop())
-        if self._released and not sys.is_finalizing():  # A batch outlived its loader.
-            self.release()
+    def fence(self, kind: str) -> None:
+        if record := self._recorder(kind):
+            with self.working("fence"):
+                self._loans.fence(kind, record)
 
-    def _reclaim(self) -> None:
-        returned = _drained(self._returned)
-        if returned:
-            self._lent_bytes = 0
-            self.xp.cuda.runtime.deviceSynchronize()
+    def _recorder(self, kind: str) -> Callable[[], list[Event]] | None:
+        with driver.reporting(self.name), self._current():
+            return self._fences.recorder(kind)
 
     def available(self) -> int:
-        return self.xp.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
+        return self.xp.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes() + self._loans.nbytes
+
+    def open(self, loader: object) -> None:
+        self._loaders.add(loader)
+
+    def close(self, loader: object) -> None:
+        self._loaders.discard(loader)
+        # The garbage collector may close a loader anywhere, also in one of gpuload's threads.
+        if not self._loaders and not _inside_working.get():
+            self.release()
 
     def release(self) -> None:
-        self._released = True
+        if not (record := self._recorder("device")):
+            return
         with self.working("release"):
             self.synchronize()
-            self._reclaim()
-            for callback in _drained(self.on_release):
+            self._loans.reclaim_all(record)
+            for callback in drained(self.on_release):
                 callback()
             self._pool.free_all_blocks()
             self.xp.get_default_pinned_memory_pool().free_all_blocks()
@@ -143,7 +215,7 @@ class Cuda(Device):
             return
         values = tuple(map(self._argument, arguments, kernel.dtypes))
         blocks = max(_MIN_BLOCKS, -(-items // _THREADS_PER_BLOCK))
-        kernel.cuda[blocks, _THREADS_PER_BLOCK, self._numba_stream](items, values)
+        kernel.cuda[blocks, _THREADS_PER_BLOCK, self._numba_streams[self.stream.ptr]](items, values)
 
     def _argument(self, value: Any, dtype: np.dtype[Any] | None) -> int:
         if dtype is None:
@@ -173,12 +245,3 @@ class Cuda(Device):
 
     def synchronize(self) -> None:
         self.stream.synchronize()
-
-
-def _drained(queue: deque[T]) -> list[T]:
-    """Empty a queue that other threads fill and empty too."""
-    items = []
-    with suppress(IndexError):
-        while True:
-            items.append(queue.popleft())
-    return items

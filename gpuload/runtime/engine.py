@@ -29,6 +29,7 @@ class Options:
     world_size: int | None = 1
     even: bool = True
     steps: int | None = None
+    fence: str = "device"
 
 
 class Engine:
@@ -86,7 +87,7 @@ class Engine:
 
     @cached_property
     def _handoff(self) -> Handoff:
-        return handoff(self.options.framework, self._course.run.device)
+        return handoff(self.options.framework, self._course.run.device, self.options.fence)
 
     @cached_property
     def _pipeline(self) -> dict[str, str]:
@@ -169,6 +170,7 @@ class Engine:
             self.set_epoch(self._progress.epoch + 1)
         steps, functions = self.options.steps, self.recipe.functions
         if self._feed is None:
+            self._course.run.device.open(self)
             number, start = self._progress.epoch if steps is None else 0, self._progress.position
             self._feed = Feed(
                 self._course, number, start, self._handoff, self.options.prefetch, self.meter
@@ -217,4 +219,4 @@ class Engine:
         if "_course" in vars(self) and self._pid == os.getpid():  # A forked child has no threads.
             self.stop()
             self._course.forget()
-            self._course.run.device.release()
+            self._course.run.device.close(self)

@@ -16,7 +16,7 @@ def device_and_reader(name: str, reader: str, framework: Any) -> tuple[Device, s
     elif name == "auto" and (reader == "cudf" or framework == "cupy"):
         name = "cuda"
     obstacle = gpu_obstacle(framework) if name != "cpu" and devices.gpu_count() else None
-    device = devices.choose(name, obstacle)
+    device = devices.choose(name, obstacle, framework)
     if reader == "arrow" or (device is CPU and reader == "auto"):
         return device, "arrow"
     if device is CPU:

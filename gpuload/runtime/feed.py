@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -32,17 +32,18 @@ class Feed:
         meter: Meter,
     ) -> None:
         self._start, self._leg, self._done = start, None, 0
-        self._handoff, self._meter = handoff, meter
+        self._handoff, self._meter, self._device = handoff, meter, course.run.device
         self._workers: list[Prefetcher[Any]] = []
         collation = replace(course.recipe.collation, retype=handoff.retype)
         chunks = self._ahead(_decoded(course, epoch, start, meter), prefetch, "decode")
-        slabs = _collated(chunks, collation, meter)
+        slabs = _collated(chunks, collation, self._device, handoff.fence, meter)
         self._slabs = self._ahead(slabs, _SLABS_AHEAD if prefetch else 0, "collate")
         self._batches: Iterator[dict[str, Any]] = iter(())
 
     def _ahead(self, source: Generator[Any, None, None], depth: int, name: str) -> Iterator[Any]:
         if not depth:
             return source
+        source = _in_own_thread(source, self._device)
         self._workers.append(Prefetcher(source, depth, pa.cpu_count(), name))
         return self._workers[-1]
 
@@ -54,6 +55,7 @@ class Feed:
     def next(self) -> dict[str, Any] | None:
         if (batch := next(self._batches, None)) is None:
             with self._meter.timing("wait"):
+                self._device.fence(self._handoff.fence)
                 if (found := next(self._slabs, None)) is None:
                     return None
             leg, done, slab = found
@@ -71,50 +73,56 @@ class Feed:
         self._slabs = self._batches = iter(())
 
 
+def _in_own_thread(
+    source: Generator[Any, None, None], device: Device
+) -> Generator[Any, None, None]:
+    device.adopt_thread()
+    yield from source
+
+
 def _decoded(
     course: Course, epoch: int, start: Position, meter: Meter
-) -> Generator[tuple[Leg, Chunk], None, None]:
+) -> Generator[tuple[Leg, Chunk, object], None, None]:
     device: Device = course.run.device
     chunks = course.chunks(epoch, start)
     while True:
         with meter.timing("decode"), device.working("decode"):
-            found = list(islice(chunks, 1))  # In a list, so that no name keeps the block alive.
+            # In a list, so that no name keeps the block alive.
+            found = [(leg, chunk, device.ready(chunk.block)) for leg, chunk in islice(chunks, 1)]
         if not found:
             return
         yield found.pop()
 
 
 def _collated(
-    chunks: Iterator[tuple[Leg, Chunk]], collation: Collation, meter: Meter
+    chunks: Iterator[tuple[Leg, Chunk, object]],
+    collation: Collation,
+    device: Device,
+    fence: str,
+    meter: Meter,
 ) -> Generator[tuple[Leg, int, Slab], None, None]:
-    for leg, chunk in chunks:
+    for leg, chunk, ready in chunks:
         slabs, done = collation.slabs(chunk.block, chunk.cuts), 0
         del chunk
         while done < leg.steps:
-            with meter.timing("collate"):
+            with meter.timing("collate"), device.collating(ready, fence):
                 slab = next(slabs)
             yield leg, done, slab
             done += len(slab.rows)
         slabs.close()
+        del ready
 
 
 def _views(slab: Slab, handoff: Handoff, meter: Meter) -> Iterator[dict[str, Any]]:
-    names = list(slab.keys)
     columns = [
-        _arrays(key, handoff) if isinstance(key, Tensors) else key for key in slab.keys.values()
+        handoff.arrays(key) if isinstance(key, Tensors) else key for key in slab.keys.values()
     ]
+    values = zip(*columns, strict=True) if columns else repeat(())
+    batches = map(dict, map(zip, repeat(list(slab.keys)), values))
     counts = slab.rows.tolist(), slab.cells.tolist(), slab.padding.tolist()
-    for rows, cells, padding, *values in zip(*counts, *columns, strict=True):
+    for rows, cells, padding, batch in zip(*counts, batches, strict=False):
         meter.batches += 1
         meter.rows += rows
         meter.cells += cells
         meter.padding += padding
-        yield dict(zip(names, values, strict=True))
-
-
-def _arrays(tensors: Tensors, handoff: Handoff) -> Iterator[Any]:
-    views = map(tensors.flat.__getitem__, map(slice, tensors.begins, tensors.ends))
-    if len(tensors.axes) > 1:
-        views = map(type(tensors.flat).reshape, views, *tensors.axes)
-    convert = handoff.converter(tensors.type)
-    return views if convert is None else map(convert, views)
+        yield batch

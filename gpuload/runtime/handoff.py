@@ -1,18 +1,27 @@
 """Giving arrays to a framework, without a copy."""
 
 import ctypes
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ..batching.slab import Tensors
 from ..devices import CPU, Array, Device
 from ..errors import DeviceError, one_of
 from ..schema import BFLOAT16, numpy_dtype, storage
 
 FRAMEWORKS = "torch", "jax", "tensorflow", "cupy", "numpy"
+FENCES = "device", "stream"
+
+# The tensors of one import share a storage, all of which ``torch.save`` and ``pickle`` write.
+_BATCHES_PER_IMPORT = 64
+_BYTES_PER_IMPORT = 1 << 20
 
 _Replacements = dict[np.dtype[Any], pa.DataType]
 
@@ -29,17 +38,62 @@ class Handoff:
     convert: Callable[[Any], Any] | None  # Takes a DLPack object. None keeps the device's arrays.
     replaced: _Replacements
     from_numpy: Callable[[Any], Any] | None = None  # A cheaper way in, for the CPU.
+    splits: bool = False  # Whether the results are torch's, which are cheaper to cut than to make.
+    fence: str = "device"  # The kind that covers the framework's work; see ``Device.fence``.
 
     def retype(self, type: pa.DataType) -> pa.DataType:
         return type if type == BFLOAT16 else self.replaced.get(storage(type), type)
 
-    def converter(self, type: pa.DataType) -> Callable[[Array], Any] | None:
+    def arrays(self, tensors: Tensors) -> Iterator[Any]:
+        """One key's array for each batch of a slab."""
+        convert = self._converter(tensors.type)
+        if self.splits and convert and (pieces := _split(tensors, convert)) is not None:
+            return pieces
+        views = map(tensors.flat.__getitem__, map(slice, tensors.begins, tensors.ends))
+        if len(tensors.axes) > 1:
+            views = map(type(tensors.flat).reshape, views, *tensors.axes)
+        return views if convert is None else map(convert, views)
+
+    def _converter(self, type: pa.DataType) -> Callable[[Array], Any] | None:
         convert = self.convert
         if type != BFLOAT16:
             return self.from_numpy or convert
         if convert is None:
             return lambda bits: bits.view(numpy_dtype(type))
         return lambda bits: convert(_AsBFloat16(bits))
+
+
+def _split(tensors: Tensors, convert: Callable[[Array], Any]) -> Iterator[Any] | None:
+    """Import many batches as one tensor and cut it, if they differ in their first axis alone.
+
+    The gaps that align the batches become pieces too, which are thrown away. Unlike those of
+    ``split`` and ``unbind``, the pieces share no version counter, so changing one batch in place
+    does not upset another's ``backward``.
+    """
+    import torch
+
+    flat, begins, ends, (rows, *others) = tensors.flat, tensors.begins, tensors.ends, tensors.axes
+    count, shape = len(rows), [axis[0] for axis in others]
+    step = min(_BATCHES_PER_IMPORT, _BYTES_PER_IMPORT * count // flat.nbytes, count)
+    if step < 4 or 0 in shape or any(axis.count(axis[0]) < count for axis in others):
+        return None
+    sizes, stride, row = rows, 1, math.prod(shape)
+    if begins[1:] != ends[:-1]:
+        gaps, rest = np.divmod(np.subtract(begins[1:], ends[:-1]), row)
+        if rest.any():
+            return None
+        sizes, stride = [0] * (2 * count - 1), 2
+        sizes[::2], sizes[1::2] = rows, gaps.tolist()
+
+    def pieces(first: int) -> Any:
+        last = min(first + step, count) - 1
+        cuts = sizes[stride * first : stride * last + 1]
+        whole = flat[begins[first] : ends[last]].reshape(sum(cuts), *shape)
+        # The later pieces may be taken, and trained on, outside an inference mode that is on now.
+        with torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext():
+            return convert(whole).unsafe_split_with_sizes(cuts)[::stride]
+
+    return chain.from_iterable(map(pieces, range(0, count, step)))
 
 
 def check_framework(framework: Any) -> None:
@@ -70,29 +124,33 @@ def gpu_obstacle(framework: Any) -> str | None:
     )
 
 
-def handoff(framework: Any, device: Device) -> Handoff:
+def handoff(framework: Any, device: Device, fence: str) -> Handoff:
     if callable(framework):
-        return Handoff(framework, {})
+        return Handoff(framework, {}, fence=fence)
     if framework == "torch":
         import torch
 
         if device is CPU:
-            return Handoff(torch.from_dlpack, _TORCH_LACKS, torch.from_numpy)
-        # A slab is complete when it is handed over, so no stream has an event to wait for.
-        return Handoff(lambda array: torch.from_dlpack(array.__dlpack__(stream=-1)), _TORCH_LACKS)
+            return Handoff(torch.from_dlpack, _TORCH_LACKS, torch.from_numpy, splits=True)
+
+        def to_torch(array: Any) -> Any:
+            # A slab is complete when it is handed over, so no stream has an event to wait for.
+            return torch.from_dlpack(array.__dlpack__(stream=-1))
+
+        return Handoff(to_torch, _TORCH_LACKS, splits=True, fence=fence)
     if framework == "jax":
         import jax
 
-        return Handoff(jax.dlpack.from_dlpack, {} if jax.config.jax_enable_x64 else _JAX_LACKS)
+        lacks = {} if jax.config.jax_enable_x64 else _JAX_LACKS
+        return Handoff(jax.dlpack.from_dlpack, lacks, fence="jax")
     if framework == "tensorflow":
         import tensorflow
 
-        return Handoff(
-            lambda array: tensorflow.experimental.dlpack.from_dlpack(array.__dlpack__()), {}
-        )
+        dlpack = tensorflow.experimental.dlpack
+        return Handoff(lambda array: dlpack.from_dlpack(array.__dlpack__()), {}, fence=fence)
     if framework == "cupy" and device is CPU:
         raise DeviceError("framework='cupy' needs a GPU; use 'numpy', or None for either")
-    return Handoff(None, {})
+    return Handoff(None, {}, fence=fence)
 
 
 class _AsBFloat16:

@@ -1,43 +1,25 @@
 """Decoding Parquet on the GPU, with libcudf, on gpuload's stream and in pooled memory."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
+from weakref import WeakKeyDictionary
 
 import pylibcudf as plc
-import rmm
 
 from ..columns.block import Block
 from ..columns.cast import conform
 from ..columns.column import Column, levels, validity
-from ..columns.cudf import leaves, relabelled
-from ..devices import Cuda
+from ..columns.cudf import leaves, pooled_memory, relabelled
+from ..devices import Cuda, driver
 from ..errors import DataError
 from ..schema import Field
 from . import row_groups
-from .footers import blaming
+from .footers import File, blaming
 from .row_groups import Rows
 
-_POOL_KEEPS = 2 << 30  # Bytes that the driver's pool holds on to between reads.
-
-
-def _memory(device: Cuda) -> rmm.mr.DeviceMemoryResource:
-    """libcudf takes its scratch space from the device's resource, so that is the one to pool.
-
-    A resource that the program has chosen is left in place. Ours goes when a loader is closed,
-    and is freed with the last buffer that came from it.
-    """
-    before = rmm.mr.get_per_device_resource(device.ordinal)
-    if type(before) is not rmm.mr.CudaMemoryResource:
-        return before
-    pool = rmm.mr.CudaAsyncMemoryResource(initial_pool_size=0, release_threshold=_POOL_KEEPS)
-
-    def withdraw() -> None:
-        if rmm.mr.get_per_device_resource(device.ordinal) is pool:
-            rmm.mr.set_per_device_resource(device.ordinal, before)
-
-    rmm.mr.set_per_device_resource(device.ordinal, pool)
-    device.on_release.append(withdraw)
-    return pool
+# libcudf's own parse of each footer, for as long as its dataset lives.
+_footers: WeakKeyDictionary[File, plc.io.parquet_metadata.FileMetaData] = WeakKeyDictionary()
 
 
 def read(device: Cuda, parts: Sequence[Rows], names: Sequence[str]) -> list[Block]:
@@ -51,13 +33,18 @@ def _calls(parts: Sequence[Rows]) -> Iterator[list[Rows]]:
     elements = 0
     for rows in parts:
         fits = elements + rows.elements <= row_groups.MAX_ELEMENTS
-        alike = together and together[0].file.layout is rows.file.layout
+        alike = together and _are_alike(together[0].file, rows.file)
         if together and not (fits and alike and _is_whole(rows) and _is_whole(together[0])):
             yield together
             together, elements = [], 0
         together.append(rows)
         elements += rows.elements
     yield together
+
+
+def _are_alike(one: File, other: File) -> bool:
+    """libcudf also compares the legacy annotations, which Arrow ignores and writers differ in."""
+    return one.layout is other.layout and one.metadata.created_by == other.metadata.created_by
 
 
 def _is_whole(rows: Rows) -> bool:
@@ -70,9 +57,11 @@ def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
     if not names or not rows:
         return Block(device, {}, rows)
     files = list(dict.fromkeys(part.file for part in parts))
-    with blaming(where := " or ".join(file.path for file in files)):
+    where = " or ".join(file.path for file in files)
+    with blaming(where), driver.reporting(f"{device.name} while decoding {where}"):
         try:
-            table = _decode(device, _options(parts, names))
+            footers = [_footer(file) for file, _ in groupby(part.file for part in parts)]
+            table = device.reclaiming(partial(_decode, device, _options(parts, names), footers))
         except OverflowError as error:
             raise DataError(
                 f"a block of {where} holds more than cuDF's limit of 2**31 - 1 elements in one "
@@ -112,6 +101,7 @@ def _options(parts: list[Rows], names: Sequence[str]) -> plc.io.parquet.ParquetR
         .use_pandas_metadata(False)
         .use_arrow_schema(False)
         .ignore_missing_columns(False)
+        .allow_mismatched_pq_schemas(True)  # Or even the name of the schema's root must agree.
         .build()
     )
     if _is_whole(parts[0]):
@@ -123,5 +113,19 @@ def _options(parts: list[Rows], names: Sequence[str]) -> plc.io.parquet.ParquetR
     return options
 
 
-def _decode(device: Cuda, options: plc.io.parquet.ParquetReaderOptions) -> plc.io.TableWithMetadata:
-    return plc.io.parquet.read_parquet(options, stream=device.stream, mr=_memory(device))
+def _footer(file: File) -> plc.io.parquet_metadata.FileMetaData:
+    if file not in _footers:
+        (footer,) = plc.io.parquet_metadata.read_parquet_footers(plc.io.SourceInfo([file.path]))
+        file.check_unchanged()
+        _footers[file] = footer
+    return _footers[file]
+
+
+def _decode(
+    device: Cuda,
+    options: plc.io.parquet.ParquetReaderOptions,
+    footers: list[plc.io.parquet_metadata.FileMetaData] | None = None,
+) -> plc.io.TableWithMetadata:
+    return plc.io.parquet.read_parquet(
+        options, stream=device.stream, mr=pooled_memory(device), parquet_metadatas=footers
+    )

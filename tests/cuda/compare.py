@@ -91,3 +91,4 @@ def assert_same(make, reader="arrow", **options):
     assert len(found) == len(expected) > 0
     for number, (batch, model) in enumerate(zip(found, expected, strict=True)):
         assert batch == model, f"batch {number} differs"
+    return len(found)

@@ -48,7 +48,7 @@ def gpu():
     with pytest.MonkeyPatch.context() as patch:
         standins.install(patch)
         yield
-        standins.runtime.device_synchronize()
+        standins.runtime.finish()
     assert not standins.runtime.faults
 
 

@@ -2,8 +2,11 @@
 
 import gc
 
+import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pylibcudf as plc
 import pytest
 import rmm
@@ -38,6 +41,40 @@ def test_files_of_other_widths_and_orders_are_read_apart(tmp_path):
     write(tmp_path / "b", {"y": pa.array([[1.5], None], pa.list_(pa.float32())), "x": [3, 4]})
     (batch,) = gl.Loader(gl.read_parquet(tmp_path).batch(4), device="cuda", reader="cudf")
     assert (batch["x"].tolist(), batch["y"].tolist()) == ([1, 2, 3, 4], [[0.5], [0], [1.5], [0]])
+
+
+@standins
+def test_files_of_different_writers_load_together(tmp_path):
+    numbers = {"x": np.arange(9), "y": np.ones(9, np.float32)}
+    pq.write_table(pa.table(numbers), tmp_path / "a.parquet")
+    pq.write_table(pa.table(numbers), tmp_path / "b.parquet")
+    contents = (tmp_path / "b.parquet").read_bytes()
+    (tmp_path / "b.parquet").write_bytes(contents.replace(b"\x06schema", b"\x06record", 1))
+    pl.DataFrame(numbers).write_parquet(tmp_path / "c.parquet")
+    duckdb.from_arrow(pa.table(numbers)).write_parquet(str(tmp_path / "d.parquet"))
+    assert_same(lambda: gl.read_parquet(tmp_path).batch(5), "cudf")
+    assert [len(call["paths"]) for call in decoder.calls] == [2, 1, 1]
+
+
+@standins
+def test_a_footer_is_parsed_once_for_all_blocks_and_epochs(tmp_path):
+    rows = gl.read_parquet(_lists(tmp_path, group_rows=10, files=2), block_bytes=2000).shuffle()
+    for _ in range(2):
+        assert_same(lambda: rows.batch(7), "cudf")
+    assert len(decoder.calls) > 4 and len(decoder.parsed) == 2
+
+
+@standins
+def test_a_read_that_lacks_memory_is_tried_again(tmp_path, monkeypatch):
+    def decode(*arguments):
+        if failures:
+            raise failures.pop()
+        return real(*arguments)
+
+    failures, real = [MemoryError("std::bad_alloc: out_of_memory: CUDA error")], cudf_reader._decode
+    monkeypatch.setattr(cudf_reader, "_decode", decode)
+    assert_same(lambda: gl.read_parquet(_lists(tmp_path)).batch(7), "cudf")
+    assert not failures
 
 
 def test_a_large_row_group_is_read_in_ranges_of_rows(tmp_path):
@@ -76,10 +113,20 @@ def test_rows_that_exceed_it_after_all_name_the_setting(tmp_path, monkeypatch):
     [
         (MemoryError("std::bad_alloc"), gl.DeviceError, "out of memory.*lower block_bytes="),
         (RuntimeError("CUDF failure"), gl.DataError, r"part-0\.parquet cannot be read: CUDF"),
+        (
+            RuntimeError("CUDA error encountered at: a.cu:1: 700 cudaErrorIllegalAddress"),
+            gl.DeviceError,
+            r"CUDA failed on cuda:0 while decoding .*part-0\.parquet: CUDA error",
+        ),
+        (
+            RuntimeError("for_each: failed to synchronize: cudaErrorLaunchFailure: unspecified"),
+            gl.DeviceError,
+            r"part-0\.parquet: for_each",
+        ),
     ],
 )
 def test_a_failure_of_libcudf_names_the_remedy(tmp_path, monkeypatch, failure, error, message):
-    def fail(device, options):
+    def fail(*arguments):
         raise failure
 
     monkeypatch.setattr(cudf_reader, "_decode", fail)
@@ -101,7 +148,7 @@ def test_a_wrong_result_never_reaches_a_kernel(tmp_path, monkeypatch, cupy, type
         data = plc.gpumemoryview(cupy.asarray(array))
         return plc.Column(plc.DataType(plc.TypeId[type]), len(array), data, None, 0, 0, [])
 
-    def decode(device, options):
+    def decode(*arguments):
         children = [column("INT32", np.int32(offsets)), column(type, np.arange(2))]
         lists = plc.Column(
             plc.DataType(plc.TypeId.LIST), len(offsets) - 1, None, None, 0, 0, children
@@ -124,12 +171,15 @@ def test_a_file_that_is_deleted_or_replaced_is_named(tmp_path):
         load(batches, "cuda")
 
 
-def test_rmm_is_pooled_until_the_loader_is_closed(tmp_path):
+def test_rmm_is_pooled_until_the_last_loader_is_closed(tmp_path):
     gc.collect()
     before = rmm.mr.get_per_device_resource(0)
     with gl.Loader(gl.read_parquet(_lists(tmp_path)).batch(7), device="cuda:0") as loader:
         next(iter(loader))
-        assert isinstance(rmm.mr.get_per_device_resource(0), rmm.mr.CudaAsyncMemoryResource)
+        pool = rmm.mr.get_per_device_resource(0)
+        assert isinstance(pool, rmm.mr.CudaAsyncMemoryResource)
+        load(gl.read_parquet(tmp_path).batch(7), "cuda:0")
+        assert rmm.mr.get_per_device_resource(0) is pool
     assert rmm.mr.get_per_device_resource(0) is before
 
 

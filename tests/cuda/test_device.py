@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import gpuload as gl
+from gpuload import devices
 from gpuload.devices import Cuda
 from tests.cuda.compare import assert_same, load
 from tests.cuda.standins import runtime
@@ -129,12 +130,58 @@ def test_the_callers_own_gpu_stays_current_and_its_arrays_can_move(cupy):
 
 
 @pytest.mark.standins
-def test_closing_frees_all_and_a_batch_that_outlives_its_loader_is_freed_when_dropped():
+def test_closing_frees_all_but_the_batches_in_use_which_the_next_closing_frees():
     with gl.Loader(_numbers().shuffle().batch(9), device="cuda", reader="arrow") as loader:
         batch = next(iter(loader))
     assert _held() > 0 and len(set(batch["x"].tolist())) == 9
+    runtime.counts.clear()
     del batch
+    assert not runtime.counts
+    loader.close()
     assert _held() == 0
+
+
+@pytest.mark.standins
+def test_closing_a_loader_beside_another_waits_for_nothing_and_frees_no_pool():
+    wide = gl.from_frame({f"c{i}": np.arange(99) for i in range(41)}).batch(9)
+    first, second = (gl.Loader(wide, device="cuda", reader="arrow", prefetch=0) for _ in range(2))
+    batches = iter(first)
+    kept = next(batches), next(iter(second))
+    held = _held()
+    runtime.counts.clear()
+    second.close()
+    del kept
+    assert not runtime.counts and _held() == held
+    assert [x for batch in batches for x in batch["c40"].tolist()] == list(range(9, 99))
+    first.close()
+    assert _held() == 0
+
+
+@pytest.mark.standins
+@pytest.mark.parametrize("fenced", [False, True])
+def test_a_lack_of_memory_first_reclaims_what_was_dropped(monkeypatch, fenced):
+    monkeypatch.setattr(runtime.MemoryPool, "capacity", 100 << 10)
+    device = devices.gpu(0)
+    with device.working("test"):
+        device.lend(60 << 10)
+    ran = []
+    runtime.Stream.null.enqueue(lambda: ran.append("the reader"))
+    if fenced:
+        device.fence("device")
+    runtime.counts.clear()
+    with device.working("test"):
+        assert len(device.lend(60 << 10)) == 60 << 10
+    assert ran and runtime.counts["whole device"] == (not fenced)
+
+
+@pytest.mark.parametrize("prefetch", [0, 2])
+def test_an_error_of_cudas_is_a_device_error(cupy, monkeypatch, prefetch):
+    def fail(device, jobs):
+        raise cupy.cuda.runtime.CUDARuntimeError(700)
+
+    monkeypatch.setattr(Cuda, "copy", fail)
+    with pytest.raises(gl.DeviceError, match=r"CUDA failed on cuda:0.*cudaErrorIllegalAddress"):
+        load(_numbers().batch(9), "cuda:0", reader="arrow", prefetch=prefetch)
 
 
 @pytest.mark.standins

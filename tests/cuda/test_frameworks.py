@@ -1,13 +1,11 @@
 """The hand-off of arrays on the GPU."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import gpuload as gl
 from tests.cuda.compare import sample
+from tests.cuda.standins import frameworks
 from tests.helpers import plain
 
 
@@ -51,24 +49,16 @@ def test_torch_is_given_capsules_that_wait_for_no_stream(cupy, monkeypatch):
         streams.append(stream)
         return export(array)
 
-    def from_capsule(capsule):
-        return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule))
-
-    torch = SimpleNamespace(
-        from_dlpack=from_capsule, cuda=SimpleNamespace(is_available=lambda: True)
-    )
-    monkeypatch.setitem(sys.modules, "torch", torch)
+    frameworks.torch(monkeypatch)
     monkeypatch.setattr(cupy.ndarray, "__dlpack__", noting)
-    batches = gl.from_frame({"x": np.uint16([1, 65_535])}).batch(2)
-    (batch,) = gl.Loader(batches, "torch", device="cuda")
-    assert (batch["x"].dtype, batch["x"].tolist(), streams) == (np.int32, [1, 65_535], [-1])
+    batches = gl.from_frame({"x": np.uint16([1, 65_535] * 9)}).batch(2)
+    found = [(b["x"].dtype, b["x"].tolist()) for b in gl.Loader(batches, "torch", device="cuda")]
+    assert (found, streams) == ([(np.int32, [1, 65_535])] * 9, [-1])  # One import for all.
 
 
 @pytest.mark.standins
 def test_a_torch_without_cuda_gets_the_cpu_with_a_warning(monkeypatch):
-    torch = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: False))
-    torch.from_dlpack = torch.from_numpy = np.array
-    monkeypatch.setitem(sys.modules, "torch", torch)
+    frameworks.torch(monkeypatch).cuda.is_available = lambda: False
     with pytest.warns(UserWarning, match="install its CUDA build"):
         (batch,) = gl.Loader(gl.from_frame({"x": [1]}).batch(1), "torch")
     assert batch["x"].tolist() == [1]

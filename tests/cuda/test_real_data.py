@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import gpuload as gl
-from tests.cuda.compare import assert_same, load
+from tests.cuda.compare import load
 
 DATA = Path(os.environ["GPULOAD_TEST_DATA"]) / "data"
 ODD_FILES = {
@@ -37,13 +37,3 @@ def test_every_column_that_the_cpu_reads_has_the_same_bytes(reader):
             assert found == load(batches, "cpu", prefetch=0), (path.name, batches)
             compared += 1
     assert compared > 100
-
-
-def test_weather_is_windowed_alike(reader):
-    rows = gl.read_parquet(DATA / "nyc-weather", ["station", "time", "temp", "wind_gust"])
-    assert_same(lambda: rows.window(24, 6, by="station", time="time").shuffle().batch(64), reader)
-
-
-def test_text_is_bucketed_alike(reader):
-    rows = gl.read_parquet(DATA / "wikitext2", "tokens")
-    assert_same(lambda: rows.shuffle().bucket("tokens", max_tokens=4096), reader)

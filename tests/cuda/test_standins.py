@@ -1,5 +1,7 @@
 """The stand-ins refuse what would go wrong on a GPU."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,13 @@ def test_what_cupy_refuses_is_refused(cupy, name):
 def test_work_outside_the_stream_is_refused(cupy):
     with pytest.raises(AssertionError, match=r"outside Device\.working"):
         offsets_of(devices.gpu(0), cupy.arange(3))
+
+
+def test_a_wait_for_the_device_in_a_thread_of_gpuloads_is_noticed(cupy):
+    thread = threading.Thread(target=cupy.cuda.runtime.deviceSynchronize, name="gpuload-decode")
+    thread.start()
+    thread.join()
+    assert "concerns the whole device" in runtime.faults.pop()
 
 
 def test_a_write_past_the_end_is_noticed():

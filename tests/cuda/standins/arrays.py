@@ -20,7 +20,7 @@ import numpy as np
 
 import gpuload
 
-from . import runtime
+from . import driver, runtime
 
 _PRODUCT, _HERE = str(Path(gpuload.__file__).parent), str(Path(__file__).parent)
 
@@ -41,8 +41,7 @@ def _enqueue(kind):
     while caller.f_code.co_filename.startswith(_HERE):
         caller = caller.f_back
     if caller.f_code.co_filename.startswith(_PRODUCT):
-        inside = stream.ptr and runtime.thread.allocator and runtime.thread.open_ranges
-        assert inside, "gpuload used the GPU outside Device.working"
+        assert runtime.thread.open_ranges, "gpuload used the GPU outside Device.working"
     runtime.counts[kind] += 1
     stream.catch_up()
 
@@ -183,6 +182,7 @@ class ndarray:
         target[...] = _cast(value, self.dtype) if isinstance(value, np.ndarray) else value
 
     def get(self):
+        runtime.unsafe_call()
         _enqueue("download")
         runtime.counts.update({"wait": 1, "downloaded bytes": self.nbytes})
         return self._host.copy()
@@ -256,14 +256,20 @@ cupy = _Module(
         MemoryPool=runtime.MemoryPool,
         MemoryPointer=runtime.MemoryPointer,
         UnownedMemory=runtime.UnownedMemory,
-        using_allocator=runtime.using_allocator,
+        using_allocator=real.cuda.using_allocator,
+        memory=real.cuda.memory,
+        Event=runtime.Event,
         nvtx=_Module(real.cuda.nvtx, RangePush=runtime.range_push, RangePop=runtime.range_pop),
-        driver=_Module(real.cuda.driver, ctxGetCurrent=lambda: runtime.thread.device is not None),
+        driver=_Module(real.cuda.driver, ctxGetCurrent=driver.current_context),
         runtime=_Module(
             real.cuda.runtime,
             getDevice=runtime.get_device,
             setDevice=runtime.set_device,
             deviceSynchronize=runtime.device_synchronize,
+            driverGetVersion=lambda: 13_000,
+            streamCaptureModeGlobal=real.cuda.runtime.streamCaptureModeGlobal,
+            streamCaptureModeThreadLocal=real.cuda.runtime.streamCaptureModeThreadLocal,
+            CUDARuntimeError=real.cuda.runtime.CUDARuntimeError,
             memGetInfo=runtime.memory_info,
             pointerGetAttributes=runtime.pointer_attributes,
         ),

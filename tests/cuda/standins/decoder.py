@@ -5,10 +5,10 @@ columns' types, and the result is made of real ``Column``s. What lies under a nu
 """
 
 import inspect
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
-import cudf  # noqa: F401 (It must meet the real CuPy.)
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,16 +21,20 @@ from .arrays import asarray
 
 MAX_ELEMENTS = 2**31 - 1
 calls = []  # The settings of each read.
+parsed = []  # The path of each footer that libcudf has had to parse.
 
 _SourceInfo, _Options = plc.io.SourceInfo, plc.io.parquet.ParquetReaderOptions
+_read_footers = plc.io.parquet_metadata.read_parquet_footers
 _SIGNATURE = inspect.signature(plc.io.parquet.read_parquet)
 
 
 def install(patch):
     calls.clear()
+    parsed.clear()
     patch.setattr(plc.io, "SourceInfo", _Source)
     patch.setattr(plc.io.parquet, "ParquetReaderOptions", SimpleNamespace(builder=_builder))
     patch.setattr(plc.io.parquet, "read_parquet", _read_parquet)
+    patch.setattr(plc.io.parquet_metadata, "read_parquet_footers", _footers)
     patch.setattr(rmm.mr, "CudaAsyncMemoryResource", Pool)
     for ordinal in range(runtime.GPUS):
         rmm.mr.set_per_device_resource(ordinal, rmm.mr.CudaMemoryResource())
@@ -74,6 +78,28 @@ def footers(paths):
     return plc.io.parquet_metadata.read_parquet_metadata(_SourceInfo(contents))
 
 
+def _footers(source):
+    parsed.extend(source.sources)
+    contents = [Path(path).read_bytes() for path in source.sources]
+    return _read_footers(_SourceInfo(contents))
+
+
+def _check_schemas(paths, names, may_differ):
+    """libcudf compares whole schemas, or else the chosen columns with their legacy annotations."""
+    if not may_differ:
+        footers(paths)
+    found = {
+        tuple(
+            (leaf.path, leaf.physical_type, leaf.length, leaf.converted_type)
+            for leaf in pq.read_metadata(path).schema
+            if leaf.path.partition(".")[0] in names
+        )
+        for path in paths
+    }
+    if len(found) > 1:
+        raise ValueError("Encountered mismatching SchemaElement properties for a column")
+
+
 def _read_parquet(*arguments, **keywords):
     given = _SIGNATURE.bind(*arguments, **keywords).arguments
     settings, stream = given["options"].settings, runtime.get_current_stream()
@@ -81,11 +107,16 @@ def _read_parquet(*arguments, **keywords):
     assert stream.ptr and given["mr"] is rmm.mr.get_per_device_resource(runtime.get_device())
     calls.append(settings)
 
-    schemas = {each.name(): each for each in footers(settings["paths"]).schema().root().children()}
-    files, names = (
-        list(map(pq.ParquetFile, settings["paths"])),
-        settings.get("column_names", schemas),
-    )
+    paths, known = settings["paths"], given.get("parquet_metadatas")
+    schemas = {each.name(): each for each in footers(paths[:1]).schema().root().children()}
+    files, names = list(map(pq.ParquetFile, paths)), settings.get("column_names", schemas)
+    _check_schemas(paths, names, settings.get("allow_mismatched_pq_schemas"))
+    if known is None:
+        parsed.extend(paths)
+    else:
+        for footer, file in zip(known, files, strict=True):
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            assert footer.row_group_num_rows == [group.num_rows for group in groups]
     if "set_row_groups" in settings:
         each = zip(files, settings["set_row_groups"], strict=True)
         table = pa.concat_tables(file.read_row_groups(groups, names) for file, groups in each)
@@ -98,7 +129,17 @@ def _read_parquet(*arguments, **keywords):
 
 
 def _buffer(host):
-    return plc.gpumemoryview(asarray(np.ascontiguousarray(host).view(np.uint8)))
+    array = asarray(np.ascontiguousarray(host).view(np.uint8))
+    weakref.finalize(array, _free)
+    return plc.gpumemoryview(array)
+
+
+def _free():
+    """RMM's pool is the driver's, so a capture may forbid a free."""
+    try:
+        runtime.unsafe_call()
+    except RuntimeError:
+        runtime.faults.append("a buffer of cuDF's was freed during a capture")
 
 
 def column_of(array, schema):

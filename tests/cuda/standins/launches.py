@@ -34,14 +34,14 @@ def install(patch):
 
 
 def _launch(stream, config, code, *arguments):
-    assert stream.device_id == runtime.thread.device, "Numba would launch in another context"
+    assert stream.device_id in (-1, runtime.thread.device), "Numba would launch in another context"
     (blocks, *flat), (threads, *thin) = config.grid, config.block
     assert flat == thin == [1, 1] and 0 < blocks < 2**31 and 0 < threads <= 1024
     assert all(type(value) in (int, ctypes.c_int64) for value in arguments)
     with runtime.lock:
         grid = _on_host(code, len(arguments))
         runtime.counts["launch"] += 1
-        stream.queue.append(lambda: grid(blocks, threads, *arguments))
+        stream.enqueue(lambda: grid(blocks, threads, *arguments))
 
 
 @cache

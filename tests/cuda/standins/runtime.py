@@ -1,40 +1,50 @@
 """Devices, streams and memory, as unforgiving as CUDA allows.
 
 A launched kernel runs as late as it may, when something waits for its stream, and freed memory is
-overwritten as early as it may. So a missing wait gives wrong bytes every time.
+overwritten as early as it may. So a missing wait gives wrong bytes every time. A call that CUDA
+forbids during a graph's capture raises, and breaks the capture.
 """
 
+import itertools
+import math
 import threading
+import weakref
 from collections import Counter, deque
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import ClassVar
 
+import cupy as real
 import numpy as np
 
 GPUS = 2
 POISON = 0xA5
 _GUARD, _ALIGNMENT = 64, 256
+RELAXED, THREAD_LOCAL, GLOBAL = 2, 1, 0  # Capture modes.
+_CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 900, 901
 
 lock = threading.RLock()
-counts = Counter()  # Of "launch", "operation" (CuPy's own kernels), "wait", "upload", "download".
+# Of "launch", "operation" (CuPy's own kernels), "allocation", "upload", "download", "wait" (of the
+# host), and "whole device" (a wait or an event that concerns every stream).
+counts = Counter()
 ranges = []  # The names that NVTX was given.
 contexts = set()  # The GPUs on which one was created.
 faults = []  # Noticed where nothing could be raised.
 pools = []
+captures = []
 _freed = []  # Queued kernels may still hold these addresses.
 
 
 class _Thread(threading.local):
     def __init__(self):
-        self.device, self.streams, self.allocator, self.open_ranges = None, [], None, 0
+        self.device, self.streams, self.open_ranges, self.mode = None, [], 0, GLOBAL
 
 
 thread = _Thread()
 
 
 def reset():
-    device_synchronize()
+    captures.clear()
+    finish()
     thread.__init__()
     for record in counts, ranges, contexts, faults, pools:
         record.clear()
@@ -49,6 +59,69 @@ def set_device(device):
     contexts.add(device)  # From CUDA 12 on, choosing a device creates its context.
 
 
+def _break(broken):
+    for capture in broken:
+        capture.valid = False
+    if broken:
+        raise real.cuda.runtime.CUDARuntimeError(_CAPTURE_UNSUPPORTED)
+
+
+def unsafe_call():
+    """An allocation, a free or a wait, which the thread's mode may forbid during a capture."""
+    me = threading.current_thread()
+    own = [c for c in captures if c.thread is me and c.mode != RELAXED]
+    others = [c for c in captures if c.thread is not me and c.mode == GLOBAL]
+    _break({GLOBAL: own + others, THREAD_LOCAL: own, RELAXED: []}[thread.mode])
+
+
+def whole_device_call():
+    counts["whole device"] += 1
+    if threading.current_thread().name.startswith("gpuload"):
+        faults.append("a thread of gpuload's made a call that concerns the whole device")
+    _break(captures)
+
+
+class Event:
+    """Stands for a place in the queues of some streams."""
+
+    by_address: ClassVar = weakref.WeakValueDictionary()
+    _addresses = itertools.count(0x1000)
+
+    def __init__(self, block=False, disable_timing=False):
+        self.ptr, self.places = next(self._addresses), []
+        self.by_address[self.ptr] = self
+
+    def cover(self, streams):
+        with lock:
+            assert not any(stream.capture for stream in streams), "the event joined a capture"
+            self.places = [(stream, stream.ran + len(stream.queue)) for stream in streams]
+        return self
+
+    def reach(self):
+        for stream, place in self.places:
+            stream.catch_up(place)
+
+    @property
+    def done(self):
+        unsafe_call()
+        with lock:
+            return all(stream.ran >= place for stream, place in self.places)
+
+    def synchronize(self):
+        unsafe_call()
+        counts["wait"] += 1
+        self.reach()
+
+
+class Graph:
+    def __init__(self, mode):
+        self.mode, self.thread, self.valid, self.work = mode, threading.current_thread(), True, []
+
+    def launch(self, stream):
+        for work in self.work:
+            stream.enqueue(work)
+
+
 class Stream:
     by_address: ClassVar = {}
 
@@ -56,7 +129,7 @@ class Stream:
         assert null or non_blocking, "this stream would take turns with the default stream"
         self.ptr = 0 if null else 0x1000 + len(self.by_address)
         self.device_id = -1 if null else get_device()
-        self.queue, self.by_address[self.ptr] = deque(), self
+        self.queue, self.ran, self.capture, self.by_address[self.ptr] = deque(), 0, None, self
 
     def __enter__(self):
         assert self.device_id in (-1, get_device()), "the stream belongs to another device"
@@ -69,29 +142,62 @@ class Stream:
     def __cuda_stream__(self):
         return 0, self.ptr
 
-    def catch_up(self):
+    def enqueue(self, work):
         with lock:
-            while self.queue:
+            (self.capture.work if self.capture else self.queue).append(work)
+
+    def catch_up(self, place=math.inf):
+        with lock:
+            while self.queue and self.ran < place:
+                self.ran += 1
                 self.queue.popleft()()
-            if not any(stream.queue for stream in list(self.by_address.values())):
+            if _freed and not any(stream.queue for stream in list(self.by_address.values())):
                 _freed.clear()
 
     def synchronize(self):
+        unsafe_call()
         counts["wait"] += 1
         self.catch_up()
+
+    def record(self, event=None):
+        return (event or Event()).cover([self])
+
+    def wait_event(self, event):
+        self.enqueue(event.reach)
+
+    def begin_capture(self, mode=RELAXED):
+        assert self.ptr, "the default stream cannot be captured"
+        self.capture = Graph(mode)
+        captures.append(self.capture)
+
+    def end_capture(self):
+        graph, self.capture = self.capture, None
+        captures.remove(graph)
+        if not graph.valid:
+            raise real.cuda.runtime.CUDARuntimeError(_CAPTURE_INVALIDATED)
+        return graph
 
 
 Stream.null = Stream(null=True)
 
 
-def get_current_stream():
+def get_current_stream(device_id=-1):
     return thread.streams[-1] if thread.streams else Stream.null
 
 
-def device_synchronize():
-    counts["wait"] += 1
-    for stream in list(Stream.by_address.values()):
+def streams():
+    return list(Stream.by_address.values())
+
+
+def finish():
+    for stream in streams():
         stream.catch_up()
+
+
+def device_synchronize():
+    whole_device_call()
+    counts["wait"] += 1
+    finish()
 
 
 class UnownedMemory:
@@ -146,6 +252,7 @@ class MemoryPool:
         pools.append(self)
 
     def malloc(self, size):
+        unsafe_call()
         with lock:
             if self.used + size > self.capacity:
                 raise MemoryError(f"Out of memory allocating {size:,} bytes")
@@ -158,6 +265,7 @@ class MemoryPool:
         return self.cached
 
     def free_all_blocks(self):
+        unsafe_call()
         self.cached = 0
 
 
@@ -165,16 +273,8 @@ default_pool = MemoryPool()
 
 
 def alloc(size):
-    return (thread.allocator or default_pool.malloc)(size)
-
-
-@contextmanager
-def using_allocator(allocator):
-    before, thread.allocator = thread.allocator, allocator
-    try:
-        yield
-    finally:
-        thread.allocator = before
+    """The real CuPy keeps the thread's allocator, so it objects to ``set_allocator`` as ever."""
+    return (real.cuda.memory._get_thread_local_allocator() or default_pool.malloc)(size)
 
 
 def range_push(message):
