@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from .dataset import Dataset
 from .schema import Selector
@@ -22,17 +22,21 @@ def read_parquet(
     block_bytes: int = BLOCK_BYTES,
     filesystem: Any = None,
     storage_options: Mapping[str, Any] | None = None,
+    missing_columns: Literal["error", "null"] = "error",
 ) -> Dataset:
     """Open Parquet files. Only their footers are read now.
 
     Args:
         paths: A file, folder, glob or fsspec URL, or a list of them, which keeps its order.
         columns: Names and patterns. Structs become ``"a.b"`` columns, and hive keys are columns.
-        filters: pyarrow's list of ``(column, op, value)``, or a list of such lists.
+        filters: pyarrow's list of ``(column, op, value)``, or a list of such lists. They
+            compare by value, whatever the type of the literal.
         block_bytes: How much is decoded at once. It bounds the memory, and is the reach of
             ``shuffle``, ``bucket`` and ``pack``.
         filesystem: An fsspec or pyarrow file system to find the paths in.
         storage_options: Arguments for the file system that a URL names.
+        missing_columns: What a column that only some files have gives: a ``DataError``, or
+            with ``"null"``, nulls in the rows of the other files.
 
     >>> import gpuload as gl, pyarrow as pa, pyarrow.parquet as pq, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -40,7 +44,9 @@ def read_parquet(
     ...     [int(row["x"]) for row in gl.read_parquet(folder, filters=[("x", ">", 1)])]
     [2, 3]
     """
-    query = parquet.read_parquet(paths, columns, filters, block_bytes, filesystem, storage_options)
+    query = parquet.read_parquet(
+        paths, columns, filters, block_bytes, filesystem, storage_options, missing_columns
+    )
     return Dataset(scanned(query))
 
 

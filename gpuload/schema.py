@@ -5,6 +5,7 @@ import html
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ MAX_DEPTH = 16
 TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 Selector = str | re.Pattern[str]
+Shape = tuple[int | None, ...]
 
 
 class _BFloat16(pa.ExtensionType):
@@ -104,7 +106,7 @@ class Field:
     """A column's element type, and the shape of one row, where ``None`` is a varying length."""
 
     type: pa.DataType
-    shape: tuple[int | None, ...] = ()
+    shape: Shape = ()
 
     @property
     def dtype(self) -> str:
@@ -147,6 +149,12 @@ def unknown_column(name: str, known: Collection[str]) -> ValueError:
     listed = ", ".join(map(repr, list(known)[:20])) + (", ..." if len(known) > 20 else "")
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     return ValueError(f"there is no column {name!r}; {hint}the columns are {listed}")
+
+
+def keyword(name: str, value: str = "...") -> str:
+    """Write a column as a keyword argument, for a remedy that can be run as it is printed."""
+    plain = name.isascii() and name.isidentifier() and not iskeyword(name)
+    return f"{name}={value}" if plain else f"**{{{name!r}: {value}}}"
 
 
 def names_of(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...]:

@@ -77,7 +77,7 @@ def leaves(array: pa.Array) -> list[Column]:
     if isinstance(type, pa.BaseExtensionType):
         return leaves(array.storage.cast(_element(type)))
     if pa.types.is_dictionary(type):
-        return leaves(_wide_strings(array.dictionary).take(array.indices))
+        return _looked_up(array)
     if pa.types.is_run_end_encoded(type):
         from pyarrow.compute import run_end_decode
 
@@ -128,11 +128,20 @@ def _spans(array: pa.Array) -> tuple[Host, Host, int, int]:
     return starts - first, lengths, first, max(int((starts + lengths).max()), first)
 
 
-def _wide_strings(array: pa.Array) -> pa.Array:
-    """Arrow cannot take from views, nor take more than 2 GiB with narrow offsets."""
-    wide = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
-    plain = not isinstance(array.type, pa.BaseExtensionType) and _element(array.type) in wide
-    return array.cast(wide[_element(array.type)]) if plain else array
+def _looked_up(array: pa.DictionaryArray) -> list[Column]:
+    """Rows point into the dictionary, so a string that repeats is held once."""
+    if not len(array.dictionary):
+        return leaves(pa.nulls(len(array), array.type.value_type))
+    if _element(array.type.value_type) not in (pa.string(), pa.binary()):
+        return leaves(array.dictionary.take(array.indices))
+    (entries,) = leaves(array.dictionary)
+    codes, valid = (
+        _buffer(array.indices, 1, storage(array.type.index_type)),
+        _validity(array.indices),
+    )
+    codes = (codes if valid is None else codes * valid).astype(np.intp)
+    column = map_rows(entries, lambda each: each.take(codes))
+    return [column if valid is None else with_nulls(CPU, column, valid)]
 
 
 def _byte_strings(array: pa.Array) -> Lists:

@@ -18,6 +18,7 @@ from ..schema import (
     is_float,
     is_number,
     is_object,
+    keyword,
     numpy_dtype,
     storage,
 )
@@ -143,6 +144,24 @@ def conform(device: Device, name: str, column: Column, field: Field) -> Column:
     return cast(device, name, column, field.type, "store it with one type throughout")
 
 
+def check_exact(device: Device, name: str, column: Column, type: pa.DataType) -> None:
+    """Refuse 64-bit integers that would be rounded on their way to float64."""
+    if not is_float(type) or column.field.type not in (pa.int64(), pa.uint64()):
+        return
+    lists, values = levels(column)
+    wide = device.astype(values.data, np.float64)
+    with np.errstate(invalid="ignore"):
+        rounded = device.astype(wide, values.data.dtype) != values.data
+    rounded |= wide >= float(np.iinfo(values.data.dtype).max)
+    flags = rounded if values.valid is None else rounded & values.valid
+    if (found := first_flagged(device, flags, lists)) is not None:
+        value = device.download(values.data[found : found + 1][flags[found : found + 1]])[0]
+        raise DataError(
+            f"column {name!r} holds {value}, which would be rounded since other files store the "
+            "column as floats; write it as integers in all of them, or leave it out"
+        )
+
+
 def _reshape(device: Device, column: Column, field: Field) -> Column:
     if column.field.shape == field.shape:
         return column
@@ -193,7 +212,7 @@ def _ticks(time: Any, type: pa.DataType) -> int:
 
 def filler(name: str, value: Any, type: pa.DataType) -> Column:
     """A column with one row, which holds the value that replaces nulls."""
-    what = f"fill_null({name}=...): the value"
+    what = f"fill_null({keyword(name)}): the value"
     if not is_object(type):
         return Values(np.array([stored(value, type, what)]), type)
     if pa.types.is_decimal(type) and isinstance(value, float):
@@ -234,7 +253,7 @@ def without_nulls(device: Device, name: str, column: Column) -> Column:
         cast_too = ", or cast it to a float to get NaN" if is_number(type) else ""
         raise DataError(
             f"column {name!r} has nulls, which {Field(type)} cannot hold; "
-            f"use fill_null({name}=...){cast_too}"
+            f"use fill_null({keyword(name)}){cast_too}"
         )
     return column
 

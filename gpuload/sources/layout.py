@@ -1,10 +1,14 @@
 """The columns that a Parquet file stores."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from ..columns import arrow
 from ..errors import DataError
-from ..schema import Field
+from ..schema import Field, Shape
 
 ARROW_TYPES = b"ARROW:schema"  # The footer's key for what Parquet's own types cannot say.
 
@@ -37,6 +41,11 @@ class Layout:
             if self.leaves.setdefault(name, leaf) is not leaf:
                 self.ambiguous.add(name)
 
+    @cached_property
+    def structs(self) -> dict[str, Shape]:
+        """The structs and maps, each with the shape of the lists that it lies in."""
+        return dict(found for top in self.types for found in _structs(top.name, top.type, ()))
+
     def describes(self, metadata: Any) -> bool:
         if not self.schema.equals(metadata.schema):
             return False
@@ -49,6 +58,19 @@ class Layout:
         arrow.check(name, self.leaves[name].field, path)
         if name in self.ambiguous:
             raise DataError(f"{path} has two columns named {name!r}; leave it out")
+
+
+def _structs(name: str, type: pa.DataType, shape: Shape) -> Iterator[tuple[str, Shape]]:
+    type = getattr(type, "storage_type", type)
+    if pa.types.is_struct(type):
+        yield name, shape
+        for child in type:
+            yield from _structs(f"{name}.{child.name}", child.type, shape)
+    elif pa.types.is_map(type):
+        entry = pa.struct({"key": type.key_type, "value": type.item_type})
+        yield from _structs(name, entry, (*shape, None))
+    elif pa.types.is_nested(type) and hasattr(type, "value_type"):
+        yield from _structs(name, type.value_type, (*shape, getattr(type, "list_size", None)))
 
 
 def _arrow_types(metadata: Any) -> bytes | None:

@@ -1,28 +1,26 @@
 """``read_parquet``."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from ..columns import arrow
-from ..columns.block import Block, concat
-from ..columns.spans import enumerate_spans
+from ..columns.block import Block
 from ..context import Context
-from ..devices import CPU, Cuda, Device
-from ..errors import DataError, whole
+from ..errors import DataError, one_of, whole
 from ..formats.identity import digest
-from ..schema import Field, Schema, select
-from . import hive, row_groups
+from ..schema import Field, Schema
+from . import hive, labels, row_groups
 from .arrow_reader import ArrowReader
 from .catalog import Catalog
 from .discovery import Found, discover
 from .footers import File, blaming, open_files
-from .readers import why_not_cudf
+from .origins import Locate
+from .reading import Reading
 from .row_groups import Extent, Rows
 from .storage import Storage, locate
 
@@ -31,10 +29,13 @@ if TYPE_CHECKING:
 
 
 class Parquet:
-    """Row groups, and the columns to read from them."""
+    """Row groups, and the columns to read from them, and where each file has each column."""
 
-    def __init__(self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int) -> None:
+    def __init__(
+        self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int, locate: Locate
+    ) -> None:
         self.groups, self.schema, self.block_bytes = groups, schema, block_bytes
+        self.locate = locate
 
     def extents(self) -> Iterator[Extent]:
         return row_groups.extents(self.groups, self.schema, self.block_bytes)
@@ -53,70 +54,20 @@ class Parquet:
 
     def read(self, context: Context, parts: list[Rows], wanted: frozenset[str] | None) -> Block:
         """Decode these rows. ``wanted`` names the columns, and None is all."""
-        device = context.device
-        fields = {name: f for name, f in self.schema.items() if wanted is None or name in wanted}
-        files = {part.file.layout: part.file for part in parts}.values()
-        stored = [name for name in fields if any(name in file.layout.leaves for file in files)]
-        on_gpu = self._for_cudf(context, parts, stored, files)
-        on_host = [name for name in stored if name not in on_gpu]
+        (block,) = self.read_parts(context, parts, wanted, math.inf)
+        return block
 
-        block = self._keys(device, parts, [name for name in fields if name not in stored])
-        if on_gpu:
-            from . import cudf_reader
+    def read_parts(
+        self, context: Context, parts: list[Rows], wanted: frozenset[str] | None, limit: float
+    ) -> Iterator[Block]:
+        """Decode the same rows as ``read``, as one or more blocks of about ``limit`` bytes at most.
 
-            assert isinstance(device, Cuda)
-            decoded = cudf_reader.read(device, parts, on_gpu)
-            block = block.merged(concat(device, [self._conformed(b, on_gpu) for b in decoded]))
-        if on_host:
-            read = context.held(self, ArrowReader).read(parts, {n: fields[n] for n in on_host})
-            each = zip(parts, read, strict=True)
-            completed = [self._completed(p, b, on_host) for p, blocks in each for b in blocks]
-            block = block.merged(concat(CPU, completed).to(device))
-        return block.select(fields)
-
-    def _for_cudf(
-        self, context: Context, parts: list[Rows], names: list[str], files: Any
-    ) -> list[str]:
-        if not context.uses_cudf:
-            return []
-        chosen = []
-        for name in names:
-            reason = why_not_cudf(name, (part[:2] for part in parts))
-            if not all(name in file.layout.leaves for file in files):
-                reason = "only some files store this hive key"
-            if reason is None:
-                chosen.append(name)
-            elif context.reader == "cudf":
-                raise DataError(
-                    f"reader='cudf' cannot decode column {name!r} of {parts[0].file.path} "
-                    f"({reason}); pass reader='auto'"
-                )
-        return chosen
-
-    def _conformed(self, block: Block, names: list[str]) -> Block:
-        return block.conformed({name: self.schema[name] for name in names}) if block.rows else block
-
-    def _completed(self, part: Rows, block: Block, names: list[str]) -> Block:
-        """Add the hive keys that only other files store, and promote the types."""
-        missing = [name for name in names if name not in part.file.layout.leaves]
-        if missing:
-            block = block.merged(
-                self._keys(CPU, [part._replace(start=0, stop=block.rows)], missing)
-            )
-        try:
-            return self._conformed(block, names)
-        except DataError as error:
-            raise DataError(f"in {part.file.path}, {error}") from None
-
-    def _keys(self, device: Device, parts: list[Rows], names: list[str]) -> Block:
-        """Hive keys: one stored row a part, which all the part's rows point at."""
-        edges = np.cumsum([0, *(part.stop - part.start for part in parts)])
-        if not names:
-            return Block(device, {}, int(edges[-1]))
-        found = [part.file.found for part in parts]
-        values = {n: arrow.leaves(hive.key_values(found, n, self.schema[n].type))[0] for n in names}
-        owners, _ = enumerate_spans(device, device.upload(edges), int(edges[-1]))
-        return Block(CPU, values, len(parts)).to(device).take(owners)
+        A block may be half as large again, or hold one larger row. Columns that cuDF decodes count
+        at the footers' estimate, and all others at their real size.
+        """
+        fields = Schema({n: f for n, f in self.schema.items() if wanted is None or n in wanted})
+        reader = context.held(self, ArrowReader)
+        return Reading(context, reader, parts, fields, self.locate).blocks(limit)
 
 
 class Query(NamedTuple):
@@ -128,9 +79,16 @@ class Query(NamedTuple):
 
 
 def read_parquet(
-    paths: Any, columns: Any, filters: Any, block_bytes: int, filesystem: Any, options: Any
+    paths: Any,
+    columns: Any,
+    filters: Any,
+    block_bytes: int,
+    filesystem: Any,
+    options: Any,
+    missing_columns: str,
 ) -> Query:
     block_bytes = whole("block_bytes", block_bytes)
+    one_of("missing_columns", missing_columns, ("error", "null"))
     given = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not given:
         raise ValueError("read_parquet needs at least one path")
@@ -148,18 +106,20 @@ def read_parquet(
     if not (files := open_files(storage, kept or found[:1])):
         raise DataError(f"{names[0]} holds only files of no bytes; write the data again")
 
-    catalog = Catalog(files, keys)
-    selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
-    chosen = catalog.defaults if columns is None else select(catalog.names, selectors)
+    catalog = Catalog(files, keys, missing_columns == "null")
+    chosen = catalog.choose([columns] if isinstance(columns, str | re.Pattern) else columns)
+    labels.warn_of_differences(catalog.files, chosen)
     groups = [(f, g) for f in files if kept for g, rows in enumerate(f.row_counts()) if rows]
     if clauses is None:
-        return Query(Parquet(groups, catalog.schema(chosen), block_bytes), None, chosen)
+        return Query(
+            Parquet(groups, catalog.schema(chosen), block_bytes, catalog.locate), None, chosen
+        )
 
-    schema = catalog.schema(dict.fromkeys([*chosen, *select(catalog.names, tested(clauses))]))
+    schema = catalog.schema(dict.fromkeys([*chosen, *catalog.choose(tested(clauses))]))
     fields = Schema({name: schema.field(name) for name in tested(clauses)})
     tests = Filters(clauses, fields, _only_in_folders(found, keys, fields, files))
     groups = list(compress(groups, may_pass(tests, groups, schema)))
-    return Query(Parquet(groups, schema, block_bytes), tests, chosen)
+    return Query(Parquet(groups, schema, block_bytes, catalog.locate), tests, chosen)
 
 
 def _in_passing_folders(

@@ -32,7 +32,13 @@ class Shelf:
         for block in blocks:
             columns = dict(block.stored)
             for name, (array, edges) in self._arrays.items():
-                if name in columns and columns[name].field == self._fields[name]:
+                field = self._fields[name]
+                # Only the first block of a list column has a known place.
+                if (
+                    name in columns
+                    and columns[name].field == field
+                    and not (done and None in field.shape)
+                ):
                     columns[name] = _moved(
                         columns[name], array[edges[part] + done : edges[part + 1]]
                     )

@@ -120,7 +120,6 @@ def test_types_are_promoted(tmp_path, first, second, common, block_bytes):
 @pytest.mark.parametrize(
     ("first", "second"),
     [
-        ([1], [1.0]),
         ([1], ["1"]),
         ([1], [[1]]),
         ([1], pa.array([1], pa.uint64())),

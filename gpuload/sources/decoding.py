@@ -1,0 +1,135 @@
+"""One row group's leaves, decoded by Arrow."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..columns.block import Block, chunk_leaves
+from ..columns.column import Column, levels
+from ..devices import CPU
+from ..errors import DataError
+from .footers import File
+from .storage import Range
+
+_STREAM_BUFFER = {False: 1 << 20, True: 4 << 20}  # Per column, on a disk and on remote storage.
+_MAX_MILLISECONDS = (2**63 - 1) // 10**6  # That fit an int64 as nanoseconds.
+_SMALL_DICTIONARY = 2 << 20  # Writers give up on a dictionary at about half of this.
+_CODE_BYTES = 4  # At most, for a value's number in the dictionary.
+_LONG_STRING = 64
+_MOST_TEXT_AT_ONCE = 1 << 30  # Arrow's lists of strings overflow at 2 GiB.
+
+
+def batches(
+    file: File,
+    group: int,
+    names: Sequence[str],
+    next_rows: Callable[[], int] | None,
+    by_column: bool,
+) -> Generator[Block, None, None]:
+    """Yield the whole row group or, with ``next_rows``, batches of the sizes that it gives."""
+    leaves = file.layout.leaves
+    names = sorted(names, key=lambda name: leaves[name].number)
+    int96 = [name for name in names if leaves[name].int96]
+    texts = _texts(file, group, names).items()
+    coded = [leaves[name].number for name, chunk in texts if _keeps_codes(chunk, not next_rows)]
+
+    def ahead() -> list[Range]:
+        return [] if next_rows else list(map(_byte_range, file.chunks(group, names)))
+
+    def tables(source: Any, names: Sequence[str], unit: str) -> Iterator[Any]:
+        reader, numbers = pq.ParquetReader(), [leaves[name].number for name in names]
+        reader.open(
+            source,
+            metadata=file.metadata,
+            read_dictionary=coded,
+            buffer_size=_STREAM_BUFFER[file.storage.remote] if next_rows else 0,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=unit,
+            page_checksum_verification=True,
+        )
+        if next_rows is None:
+            yield reader.read_row_group(group, numbers, use_threads=by_column)
+            return
+        for batch in reader.iter_batches(next_rows(), [group], numbers, use_threads=by_column):
+            yield batch
+            reader.set_batch_size(next_rows())
+
+    with file.storage.open(file.path, file.stamp[0], ahead) as source:
+        coarse = tables(source, int96, "ms")
+        for table in tables(source, names, "ns"):
+            if int96:  # Arrow wraps the nanoseconds that do not fit, without a word.
+                for name, column in _columns(file, int96, next(coarse)).items():
+                    _check_int96(file, name, column)
+            yield Block(CPU, _columns(file, names, table), table.num_rows)
+
+
+def fits_at_once(file: File, group: int, names: Sequence[str]) -> bool:
+    """Whether a row group's strings are known to take about what its footer says, and to fit."""
+    return not any(
+        chunk.total_uncompressed_size > _MOST_TEXT_AT_ONCE or "DELTA_BYTE_ARRAY" in chunk.encodings
+        for chunk in _texts(file, group, names).values()
+    )
+
+
+def _texts(file: File, group: int, names: Sequence[str]) -> dict[str, Any]:
+    """The footer's entries for the strings and binary values of varying length."""
+    leaves = file.layout.leaves
+    texts = [
+        name
+        for name in names
+        if leaves[name].physical_type == "BYTE_ARRAY"
+        and not pa.types.is_decimal(leaves[name].field.type)
+    ]
+    return dict(zip(texts, file.chunks(group, texts), strict=True)) if texts else {}
+
+
+def _keeps_codes(chunk: Any, at_once: bool) -> bool:
+    """Whether to read strings as a dictionary and codes, so that one that repeats is held once.
+
+    That does not pay where the writer gave up on the dictionary, since Arrow would build the rest
+    of it, nor for a large dictionary in batches, since each batch has a copy.
+    """
+    if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
+        return False
+    values, size = chunk.num_values, chunk.total_uncompressed_size
+    if size <= _SMALL_DICTIONARY + _CODE_BYTES * values:
+        return True
+    start, stop = _byte_range(chunk)
+    dictionary, codes = chunk.data_page_offset - start, stop - chunk.data_page_offset
+    only_codes = codes <= _CODE_BYTES * values + 1024  # And their pages' headers.
+    return at_once and only_codes and (dictionary > codes or size > _LONG_STRING * values)
+
+
+def _columns(file: File, names: Sequence[str], table: Any) -> dict[str, Column]:
+    try:
+        leaves = [leaf for array in table.columns for leaf in chunk_leaves(array)]
+    except DataError as error:
+        raise DataError(f"{file.path} cannot be read: {error}") from None
+    if any(len(leaf) != table.num_rows for leaf in leaves):
+        raise ValueError("its columns differ in length")
+    return dict(zip(names, leaves, strict=True))
+
+
+def _check_int96(file: File, name: str, column: Column) -> None:
+    values = levels(column)[1]
+    milliseconds = values.data if values.valid is None else values.data[values.valid]
+    outside = milliseconds[
+        (milliseconds >= _MAX_MILLISECONDS) | (milliseconds < -_MAX_MILLISECONDS)
+    ]
+    if len(outside):
+        time = np.datetime64(int(outside[0]), "ms")
+        raise DataError(
+            f"column {name!r} of {file.path} holds the INT96 time {time}, "
+            "outside the years 1677 to 2262 that nanoseconds cover; leave the column out, or "
+            "write it as microseconds"
+        )
+
+
+def _byte_range(chunk: Any) -> Range:
+    start = chunk.data_page_offset
+    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
+        start = chunk.dictionary_page_offset
+    return start, start + chunk.total_compressed_size

@@ -1,0 +1,177 @@
+"""One read of some rows: choosing each column's reader, and joining what the readers give."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import arrow
+from ..columns.block import Block, concat, empty
+from ..columns.spans import enumerate_spans
+from ..context import Context
+from ..devices import CPU, Cuda
+from ..errors import DataError
+from ..schema import Schema
+from . import row_groups, sizes
+from .arrow_reader import ArrowReader, Request
+from .origins import Constant, Locate, Origin, Stored, completed, promoted
+from .readers import why_not_cudf
+from .row_groups import Rows
+
+
+class _Part(NamedTuple):
+    rows: Rows
+    estimate: float  # In bytes.
+
+
+class _Decoded(NamedTuple):
+    """The host's columns for some rows of a part, from its row ``start`` on."""
+
+    part: int
+    start: int
+    block: Block
+
+
+def why_on_host(name: str, origins: Sequence[Origin]) -> str | None:
+    """Say why cuDF cannot give a column that has these origins, whatever its type."""
+    if all(isinstance(origin, Stored) and origin.name == name for origin in origins):
+        return None
+    if any(len(origin.leaves) > 1 for origin in origins):
+        return "a Spark vector"
+    return "only some files store its values"
+
+
+class Reading:
+    def __init__(
+        self,
+        context: Context,
+        reader: ArrowReader,
+        parts: list[Rows],
+        fields: Schema,
+        locate: Locate,
+    ) -> None:
+        self._context, self._reader, self._parts, self._fields = context, reader, parts, fields
+        self._origins = {
+            file: {name: locate(file, name, field) for name, field in fields.items()}
+            for file in dict.fromkeys(part.file for part in parts)
+        }
+        self._constants, self._on_gpu, self._on_host = Schema(), Schema(), Schema()
+        self._joined = Schema()  # The host's columns that are a leaf in every file.
+        for name, field in fields.items():
+            origins = [each[name] for each in self._origins.values()]
+            if all(isinstance(origin, Constant) for origin in origins):
+                self._constants[name] = field
+            elif self._for_cudf(name, origins):
+                self._on_gpu[name] = field
+            else:
+                self._on_host[name] = field
+                if why_on_host(name, origins) is None:
+                    self._joined[name] = field
+        self._leaves = {
+            file: tuple(dict.fromkeys(leaf for n in self._on_host for leaf in origins[n].leaves))
+            for file, origins in self._origins.items()
+        }
+
+    def _for_cudf(self, name: str, origins: Sequence[Origin]) -> bool:
+        if not self._context.uses_cudf or not any(origin.leaves for origin in origins):
+            return False
+        groups = (part[:2] for part in self._parts)
+        reason = why_on_host(name, origins) or why_not_cudf(name, groups)
+        if reason and self._context.reader == "cudf":
+            raise DataError(
+                f"reader='cudf' cannot decode column {name!r} of {self._parts[0].file.path} "
+                f"({reason}); pass reader='auto'"
+            )
+        return reason is None
+
+    def blocks(self, limit: float) -> Iterator[Block]:
+        """Divide the rows by the footers' estimates, and then by their real size."""
+        if not self._parts:
+            yield empty(self._context.device)
+        for parts in sizes.grouped(((p, p.estimate) for p in self._estimated(limit)), limit):
+            for decoded in sizes.grouped(self._measured(parts, limit), limit):
+                yield self._assembled([part.rows for part in parts], decoded)
+
+    def _estimated(self, limit: float) -> Iterator[_Part]:
+        if limit == math.inf:
+            yield from (_Part(rows, 0) for rows in self._parts)
+            return
+        groups = list(dict.fromkeys(rows[:2] for rows in self._parts))
+        totals = dict.fromkeys(groups, 0)
+        for extent in row_groups.extents(groups, self._fields, 2**63):
+            totals[extent.rows[:2]] += extent.nbytes
+        for rows in self._parts:
+            count = rows.stop - rows.start
+            estimate = totals[rows[:2]] * count / rows.group_rows
+            pieces = (
+                min(math.ceil(estimate / limit), count) if estimate > sizes.SLACK * limit else 1
+            )
+            for piece in range(pieces):
+                share = rows.part(count * piece // pieces, count * (piece + 1) // pieces)
+                yield _Part(share, estimate / pieces)
+
+    def _measured(self, parts: list[_Part], limit: float) -> Iterator[tuple[_Decoded, int]]:
+        for number, start, leaves in self._decoded(parts, limit):
+            file = parts[number].rows.file
+            try:
+                block = (
+                    completed(leaves, self._origins[file], self._on_host) if leaves.rows else leaves
+                )
+            except DataError as error:
+                raise DataError(f"in {file.path}, {error}") from None
+            for first, stop, size in sizes.cuts(block, limit):
+                yield _Decoded(number, start + first, block.slice(first, stop)), size
+
+    def _decoded(self, parts: list[_Part], limit: float) -> Iterator[_Decoded]:
+        """Decode all parts at once. One that far exceeds its estimate is finished afterwards."""
+        requests = [
+            Request(rows, self._leaves[rows.file], max(2 * estimate, limit / len(parts)))
+            for rows, estimate in parts
+        ]
+        if any(request.leaves for request in requests):
+            waiting = self._reader.read(requests, self._joined)
+        else:
+            waiting = [[Block(CPU, {}, rows.stop - rows.start)] for rows, _ in parts]
+        for number, (rows, leaves, _) in enumerate(requests):
+            blocks, done, count = waiting.pop(0), 0, rows.stop - rows.start
+            while True:
+                for block in blocks:
+                    yield _Decoded(number, done, block)
+                    done += block.rows
+                if done == count:
+                    break
+                (blocks,) = self._reader.read([Request(rows.part(done, count), leaves, limit)], {})
+
+    def _assembled(self, parts: list[Rows], decoded: list[_Decoded]) -> Block:
+        device, covered = self._context.device, []
+        for number, same in groupby(decoded, lambda each: each.part):
+            pieces = list(same)
+            stop = pieces[-1].start + pieces[-1].block.rows
+            covered.append(parts[number].part(pieces[0].start, stop))
+        block = self._repeated(covered)
+        if self._on_gpu:
+            from . import cudf_reader
+
+            assert isinstance(device, Cuda)
+            read = cudf_reader.read(device, covered, list(self._on_gpu))
+            block = block.merged(concat(device, [promoted(b, self._on_gpu) for b in read]))
+        if self._on_host:
+            block = block.merged(concat(CPU, [each.block for each in decoded]).to(device))
+        return block.select(self._fields)
+
+    def _repeated(self, parts: list[Rows]) -> Block:
+        """The constants: one stored row a part, which all the part's rows point at."""
+        device = self._context.device
+        edges = np.cumsum([0, *(part.stop - part.start for part in parts)])
+        if not self._constants:
+            return Block(device, {}, int(edges[-1]))
+        columns = {}
+        for name in self._constants:
+            origins = (self._origins[part.file][name] for part in parts)
+            values = [origin.value for origin in origins if isinstance(origin, Constant)]
+            columns[name] = arrow.leaves(pa.concat_arrays(values))[0]
+        owners, _ = enumerate_spans(device, device.upload(edges), int(edges[-1]))
+        return Block(CPU, columns, len(parts)).to(device).take(owners)
