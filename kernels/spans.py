@@ -26,17 +26,24 @@ def enumerate_items(
 def reduce_spans(
     first: int,
     stop: int,
-    out: IntsOut,
-    values: Ints,
+    totals: IntsOut,
+    largests: IntsOut,
+    addends: Ints,
+    candidates: Ints,
     starts: Ints,
     lengths: Ints,
     step: int,
-    largest: int,
+    lane_bits: int,
 ) -> None:
-    """Sum each span of non-negative values, or take its largest. An empty span gives 0."""
+    """Sum each span's ``addends``, and find the largest of 0 and its ``candidates``.
+
+    ``2 ** lane_bits`` neighbouring items take turns at a span's values, and each gives its part.
+    """
+    lanes = 1 << lane_bits
     for i in range(first, stop):
-        result = 0
-        for place in range(lengths[i]):
-            value = values[starts[i] + place * step]
-            result = max(result, value) if largest else result + value
-        out[i] = result
+        span, place, total, largest = i >> lane_bits, i & (lanes - 1), 0, 0
+        at, length = starts[span] + place * step, lengths[span]
+        while place < length:
+            total, largest = total + addends[at], max(largest, candidates[at])
+            place, at = place + lanes, at + lanes * step
+        totals[i], largests[i] = total, largest

@@ -22,7 +22,7 @@ from . import collators, layouts
 from .batchers import Cuts
 from .collators import Collator
 from .layouts import Dense, Layout, Padded, Ragged, Sparse
-from .shapes import Nest
+from .shapes import Nest, measure
 from .slab import Slab, SlabWriter
 from .table import Table
 
@@ -80,10 +80,12 @@ class Collation:
         in_order = cache(partial(device.xp.arange, block.rows, dtype=np.int64))
         tables = Table.where_faster(block.select(plain), edges)
         parts: list[Collator] = [*tables]
+        unmeasured: dict[Nest, Callable[[], Collator]] = {}
         for name, field in block.without([n for t in tables for n in t.types]).schema.items():
             layout = self.layouts.get(name)
             if (tensor := layouts.as_tensor(field, layout)) is None:
-                parts.append(collators.Objects(name, block.holding({name: columns[name]}), edges))
+                nest, alone = Nest(device, columns[name], edges), {name: columns[name]}
+                unmeasured[nest] = partial(collators.Objects, name, nest, block.holding(alone))
                 continue
             if name in plain:
                 index = block.index[name] if name in block.index else in_order()
@@ -102,7 +104,9 @@ class Collation:
                 )
                 if is_object(field.type):
                     nest.values = replace(nest.values, type=pa.uint8())
-                parts.append(_for_lists(name, nest, tensor, layout, bounds))
+                unmeasured[nest] = _for_lists(name, nest, tensor, layout, bounds)
+        measure(device, unmeasured)
+        parts += [make() for make in unmeasured.values()]
         if self._packed(schema):
             ids = block.select([self.positions or ""]), block.select([SEGMENTS])
             parts.append(collators.Segments(*ids, edges))
@@ -117,14 +121,17 @@ class Collation:
 
 def _for_lists(
     name: str, nest: Nest, field: Field, layout: Layout | None, bounds: Host
-) -> Collator:
+) -> Callable[[], Collator]:
+    """Arrange the nest's axes for its layout. Call the result once the nest is measured."""
     if isinstance(layout, Sparse):
         nest.open_axes(len(field.shape))
-        return collators.Coordinates(name, nest)
+        return partial(collators.Coordinates, name, nest)
     varying = [axis for axis, size in enumerate(field.shape) if size is None]
     nest.open_axes(varying[-1] + 1 if varying else 0)
     if isinstance(layout, Ragged):
         nest.fold_axes(varying[-1] + 1)
-        return collators.Offsets(name, nest)
+        return partial(collators.Offsets, name, nest)
     padded = None if isinstance(layout, Dense) else layout or Padded()
-    return collators.Padding(name, nest, field.shape, padded, bounds)
+    if varying and padded and padded.truncate and padded.width:
+        nest.truncate(varying[0], padded.width)
+    return partial(collators.Padding, name, nest, field.shape, padded, bounds)

@@ -21,7 +21,7 @@ from ..columns.spans import enumerate_spans, offsets_of
 from ..devices import CPU, Array, Host
 from ..errors import DataError
 from .layouts import CU_SEQLENS, MAX_SEQLEN, Padded, axis_key, padded_width
-from .shapes import Nest, rows_of
+from .shapes import Nest, measure, rows_of
 from .slab import SlabWriter
 
 _BYTES_PER_OBJECT = 64
@@ -51,9 +51,8 @@ class Plain(Collator):
 class Objects(Collator):
     """Strings, bytes and decimals, as Python lists."""
 
-    def __init__(self, name: str, block: Block, edges: Host) -> None:
-        self.name, self.block, self.edges = name, block, edges
-        nest = Nest(block.device, block.column(name), edges)
+    def __init__(self, name: str, nest: Nest, block: Block) -> None:
+        self.name, self.block, self.edges = name, block, nest.edges
         totals = [nest.rows, *map(nest.total, range(len(nest.lists)))]
         self.nbytes = totals[-1] + float(_BYTES_PER_OBJECT) * totals[-2]
 
@@ -86,8 +85,6 @@ class Padding(Collator):
         self.varying = [axis for axis, size in enumerate(shape) if size is None]
         self.pad = stored(self.layout.value, nest.values.type, f"for {name!r}, the padding value")
         self.main = self.varying[0] if self.varying else None
-        if self.main is not None and self.layout.truncate and self.layout.width:
-            nest.truncate(self.main, self.layout.width)
         self.widths = list(map(nest.longest, range(len(nest.lists))))
         if layout is not None and self.main is not None:
             self.widths[self.main] = self._main_widths(self.widths[self.main], bounds)
@@ -254,13 +251,15 @@ class Segments(Collator):
         tokens = device.upload(edges * self.length)
         self.edges = device.download(xp.searchsorted(self.offsets, tokens))
         lengths = Lists(self.offsets[:-1], self.offsets[1:] - self.offsets[:-1], column)
-        self.longest = Nest(device, lengths, self.edges).longest(0)
-        self.nbytes, self.padding = 4.0 * np.diff(self.edges), np.zeros_like(self.longest)
+        segments, padding = Nest(device, lengths, self.edges), []
         for ids in labels.compacted().stored.values():
             if isinstance(ids, Values) and ids.data.shape == begins.shape:
                 is_padding = ids.data.ravel().take(lengths.starts) == 0
-                padding = replace(lengths, lengths=lengths.lengths * is_padding)
-                self.padding = Nest(device, padding, self.edges).total(0)
+                padded = replace(lengths, lengths=lengths.lengths * is_padding)
+                padding.append(Nest(device, padded, self.edges))
+        measure(device, [segments, *padding])
+        self.nbytes, self.longest = 4.0 * segments.rows, segments.longest(0)
+        self.padding = padding[0].total(0) if padding else np.zeros_like(self.longest)
 
     def write(self, out: SlabWriter, first: int, stop: int) -> None:
         _write_offsets(out, CU_SEQLENS, pa.int32(), self.offsets, self.edges[first : stop + 1])

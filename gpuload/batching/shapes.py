@@ -1,22 +1,26 @@
 """The shapes of a list column in each of a block's batches, found before any value moves."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from ..columns.column import Column, Lists, Values, as_lists, levels
+from ..columns.column import Column, Lists, Values, as_lists, levels, once_each
 from ..columns.gather import compact
-from ..columns.spans import per_row, reduce
+from ..columns.spans import Reduced, per_row, reduce
 from ..devices import Array, Device, Host
 
 
 class Nest:
-    """A column's lists, whose rows are those of consecutive batches that meet at ``edges``."""
+    """A column's lists, whose rows are those of consecutive batches that meet at ``edges``.
+
+    Open, fold and truncate its axes first, then ``measure`` it, and then ask for their sizes.
+    """
 
     def __init__(self, device: Device, column: Column, edges: Host) -> None:
         self.device, self.edges, self.rows = device, edges, np.diff(edges)
         self.lists, self.values = levels(column)
-        self._batches: tuple[Array, Array] | None = None
+        self.sizes: dict[int, Reduced] = {}  # Of each varying axis in each batch, on the host.
 
     def open_axes(self, count: int) -> None:
         """Turn axes of the values into lists, until there are ``count`` of these."""
@@ -37,22 +41,16 @@ class Nest:
         lengths = self.device.xp.minimum(level.lengths, width)
         self.lists[axis] = replace(level, lengths=lengths, size=None)
 
-    def _per_batch(self, axis: int, values: Array, largest: bool) -> Host:
-        device = self.device
-        if self._batches is None:
-            self._batches = device.upload(self.edges[:-1]), device.upload(self.rows)
-        values = per_row(device, values, self.lists[:axis], largest=largest)
-        return device.download(reduce(device, values, *self._batches, largest=largest))
-
     def longest(self, axis: int) -> Host:
-        level = self.lists[axis]
-        if level.size is not None:
-            return np.full(len(self.rows), level.size)
-        return self._per_batch(axis, level.lengths, largest=True)
+        size = self.lists[axis].size
+        return self.sizes[axis].largest if size is None else np.full(len(self.rows), size)
 
     def total(self, axis: int) -> Host:
         """The number of items on an axis, without padding."""
-        return self._per_batch(axis, self.lists[axis].lengths, largest=False)
+        size = self.lists[axis].size
+        if size is None:
+            return self.sizes[axis].total
+        return size * (self.total(axis - 1) if axis else self.rows)
 
     def shapes(self, batch: int) -> list[list[tuple[int, ...]]]:
         """For a message: all shapes in each row of a batch, which is one where a row is even."""
@@ -73,6 +71,22 @@ class Nest:
     @property
     def item_bytes(self) -> int:
         return self.values.data.dtype.itemsize * int(np.prod(self.values.data.shape[1:]))
+
+
+def measure(device: Device, nests: Iterable[Nest]) -> None:
+    """Find the sizes of all their varying axes in one download, which makes the host wait."""
+    batches = once_each(lambda edges: (device.upload(edges[:-1]), device.upload(np.diff(edges))))
+    axes = [(n, axis) for n in nests for axis, level in enumerate(n.lists) if level.size is None]
+    if not axes:
+        return
+    found: list[Array] = []
+    for nest, axis in axes:
+        rows = per_row(device, nest.lists[axis].lengths, nest.lists[:axis])
+        found += reduce(device, rows, *batches(nest.edges))
+    ends = np.cumsum([len(array) for array in found])
+    sizes = iter(np.split(device.download(device.concatenate(found)), ends[:-1]))
+    for nest, axis in axes:
+        nest.sizes[axis] = Reduced(next(sizes), next(sizes))
 
 
 def rows_of(level: Lists, first: int, stop: int) -> Lists:

@@ -1,10 +1,21 @@
 """Index arithmetic on a device."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..devices import Array, Device, Host
+from ..devices import CPU, Array, Device, Host
 from ..kernels.spans import enumerate_items, reduce_spans
 from .column import Lists
+
+_LONG_SPAN = 512  # One thread of a GPU reads fewer items in less time than a second launch takes.
+
+
+class Reduced(NamedTuple):
+    """For each span, the sum and the largest of some non-negative int64s; 0 where it is empty."""
+
+    total: Array
+    largest: Array
 
 
 def offsets_of(device: Device, lengths: Array) -> Array:
@@ -31,18 +42,29 @@ def ranges(device: Device, starts: Host, stops: Host) -> Array:
 
 
 def reduce(
-    device: Device, values: Array, starts: Array, lengths: Array, step: int = 1, *, largest: bool
-) -> Array:
-    out = device.empty(len(starts))
-    device.launch(reduce_spans, len(starts), out, values, starts, lengths, step, largest)
+    device: Device, values: Reduced, starts: Array, lengths: Array, step: int = 1
+) -> Reduced:
+    """Combine the results in each span. On a GPU, long spans take two passes, of many threads."""
+    spans, bits = len(starts), 0
+    mean = len(values.total) // max(spans, 1)
+    if device is not CPU and mean >= _LONG_SPAN:
+        bits = mean.bit_length() // 2  # At least a warp, and both passes are equally long.
+        parts = Reduced(device.empty(spans << bits), device.empty(spans << bits))
+        device.launch(reduce_spans, spans << bits, *parts, *values, starts, lengths, step, bits)
+        values, step = parts, 1
+        starts = device.xp.arange(0, spans << bits, 1 << bits, dtype=np.int64)
+        lengths = device.xp.full(spans, 1 << bits, np.int64)
+    out = Reduced(device.empty(spans), device.empty(spans))
+    device.launch(reduce_spans, spans, *out, *values, starts, lengths, step, 0)
     return out
 
 
-def per_row(device: Device, values: Array, lists: list[Lists], *, largest: bool) -> Array:
+def per_row(device: Device, values: Array, lists: list[Lists]) -> Reduced:
     """Reduce a non-negative int64 for each item beneath ``lists`` to one for each outermost row."""
+    found = Reduced(values, values)
     for level in reversed(lists):
-        values = reduce(device, values, level.starts, level.lengths, level.step, largest=largest)
-    return values
+        found = reduce(device, found, level.starts, level.lengths, level.step)
+    return found
 
 
 def first_flagged(device: Device, flags: Array, lists: list[Lists]) -> int | None:
@@ -53,6 +75,6 @@ def first_flagged(device: Device, flags: Array, lists: list[Lists]) -> int | Non
     if not lists:
         return int(flags.argmax())
     marks = device.xp.where(flags, device.xp.arange(len(flags), 0, -1, dtype=np.int64), 0)
-    found = per_row(device, marks, lists, largest=True)
+    found = per_row(device, marks, lists).largest
     mark = int(found.max()) if len(found) else 0
     return len(flags) - mark if mark else None

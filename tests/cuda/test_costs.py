@@ -38,9 +38,9 @@ def _series(rows, size, columns=41):
 
 # For one block: gpuload's launches, waits of the host, and copies to the host.
 BUDGETS = {
-    _text: (7, 6, 4),
+    _text: (7, 5, 3),
     _ragged: (5, 4, 2),
-    _packed: (11, 8, 5),
+    _packed: (11, 7, 4),
     _table: (2, 2, 0),
     _series: (5, 3, 1),
 }
@@ -75,7 +75,7 @@ def test_a_block_stays_within_its_budget(folder, pipeline, reader):
     counts = _costs(pipeline(gl.read_parquet(folder), 8), reader)[-1]
     spent = counts["launch"], counts["wait"], counts["download"]
     assert (np.array(spent) <= BUDGETS[pipeline]).all(), spent
-    assert counts["downloaded bytes"] <= 10 * ROWS  # Lengths and shapes, but no values.
+    assert counts["downloaded bytes"] <= 12 * ROWS  # Lengths and shapes, but no values.
 
 
 @pytest.mark.parametrize("pipeline", [_table, _series])
@@ -83,6 +83,16 @@ def test_41_columns_take_no_more_launches_or_waits_than_two(folder, pipeline, re
     wide, narrow = (_costs(pipeline(gl.read_parquet(folder), 8, n), reader)[-1] for n in (41, 2))
     for kind in "launch", "operation", "wait", "download":
         assert wide[kind] == narrow[kind], kind
+
+
+def test_the_shapes_of_all_list_columns_take_one_download():
+    random = np.random.default_rng(0)
+    flat = lists(random, np.arange, 64, 9)
+    nested = lists(random, lambda count: lists(random, np.arange, count, 4), 64, 5)
+    columns = {"a": flat, "b": nested, "c": flat, "d": nested}
+    batches = gl.from_frame(columns).batch(8, layouts={"c": gl.Ragged(), "d": gl.Sparse()})
+    one = gl.from_frame({"a": flat}).batch(8)
+    assert _costs(batches, "arrow")[-1]["download"] == _costs(one, "arrow")[-1]["download"]
 
 
 def test_a_cached_epoch_uploads_no_column(folder, reader):
