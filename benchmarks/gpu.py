@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 import gpuload as gl
 from gpuload import devices
-from gpuload.kernels import collate
+from gpuload.kernels import collate, tiles
 
 from . import peers, timing, workloads
 
@@ -45,8 +45,9 @@ def collation(device: Any, name: str, folder: Path) -> tuple[float, float]:
 
     def measured(kernel: Any, items: int, *arguments: Any) -> None:
         launch(kernel, items, *arguments)
-        if kernel is collate.copy_by_vector:
-            nbytes = int(arguments[0].get().reshape(-1, collate.FIELDS)[:, collate.BYTES].sum())
+        if kernel in (tiles.gather_words, tiles.copy_rows, tiles.copy_strided_rows):
+            jobs = arguments[0].get().reshape(-1, collate.FIELDS)
+            nbytes = int(jobs[:, collate.BYTES] @ jobs[:, collate.UNIT])
             copy = partial(
                 device.allocate(nbytes).__setitem__, slice(None), device.allocate(nbytes)
             )

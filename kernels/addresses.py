@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import pack_array
 from numba.core.types import NumberClass, int8, int64, void
 from numba.core.types.containers import UniTuple
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 LINE = 64  # Bytes in a cache line.
 
@@ -55,18 +56,68 @@ def store(builder: Any, address: Any, dtype: Any, value: Any) -> None:
     builder.store(builder.trunc(value, dtype), builder.inttoptr(address, dtype.as_pointer()))
 
 
+@_primitive(int64, int64, _DTYPE)
+def _load_global(builder: Any, address: Any, dtype: Any) -> Any:
+    pointer = builder.inttoptr(address, dtype.as_pointer(_GLOBAL_MEMORY))
+    return builder.zext(builder.load(pointer), _LONG)
+
+
+@_primitive(void, int64, _DTYPE, int64)
+def _store_global(builder: Any, address: Any, dtype: Any, value: Any) -> None:
+    pointer = builder.inttoptr(address, dtype.as_pointer(_GLOBAL_MEMORY))
+    builder.store(builder.trunc(value, dtype), pointer)
+
+
 @_primitive(UniTuple(int64, 2), int64)
-def load_vector(builder: Any, address: Any) -> Any:
-    """Sixteen aligned bytes of a GPU's memory."""
+def _load_vector(builder: Any, address: Any) -> Any:
     vector = builder.load(builder.inttoptr(address, _PAIR.as_pointer(_GLOBAL_MEMORY)), align=16)
     return pack_array(builder, [builder.extract_element(vector, _INT(half)) for half in (0, 1)])
 
 
 @_primitive(void, int64, int64, int64)
-def store_vector(builder: Any, address: Any, low: Any, high: Any) -> None:
+def _store_vector(builder: Any, address: Any, low: Any, high: Any) -> None:
     vector = builder.insert_element(_PAIR(None), low, _INT(0))
     vector = builder.insert_element(vector, high, _INT(1))
     builder.store(vector, builder.inttoptr(address, _PAIR.as_pointer(_GLOBAL_MEMORY)), align=16)
+
+
+@register_jitable(forceinline=True)
+def load_word(address: int, size: int) -> tuple[int, int]:
+    """1, 2, 4, 8 or 16 aligned bytes of a GPU's memory, as the low and the high eight.
+
+    With a constant ``size`` this is one instruction, and so is ``store_word``.
+    """
+    if size == 16:
+        return _load_vector(address)
+    if size == 8:
+        return _load_global(address, np.int64), 0
+    if size == 4:
+        return _load_global(address, np.int32), 0
+    if size == 2:
+        return _load_global(address, np.int16), 0
+    return _load_global(address, np.int8), 0
+
+
+@register_jitable(forceinline=True)
+def store_word(address: int, size: int, word: tuple[int, int]) -> None:
+    if size == 16:
+        _store_vector(address, word[0], word[1])
+    elif size == 8:
+        _store_global(address, np.int64, word[0])
+    elif size == 4:
+        _store_global(address, np.int32, word[0])
+    elif size == 2:
+        _store_global(address, np.int16, word[0])
+    else:
+        _store_global(address, np.int8, word[0])
+
+
+@register_jitable(forceinline=True)
+def divide(value: int, divisor: int, inverse: float) -> int:
+    """Floor division by a multiplication: a GPU has no instruction for 64-bit division."""
+    quotient = int(value * inverse)
+    rest = value - quotient * divisor
+    return quotient + (rest >= divisor) - (rest < 0)
 
 
 @_primitive(void, UniTuple(int64, 4), UniTuple(int64, 4))

@@ -1,9 +1,9 @@
-"""The kernels that move values, as a table of copy jobs says.
+"""The table of copy jobs that moves values, and the CPU's kernel for it. ``tiles`` has the GPU's.
 
 A job fills one array of one batch, row by row. Row ``r`` takes ``lengths[r]`` items from the
 source, beginning at item ``starts[r]``, and is padded to ``width`` items, or to
 ``offsets[r + 1] - offsets[r]``. Jobs hold addresses and byte counts, so one compiled kernel serves
-every dtype and layout, and one launch serves every column and batch of a slab.
+every dtype and layout, and one table serves every column and batch of a slab.
 """
 
 from typing import Any
@@ -11,20 +11,10 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import (
-    LINE,
-    fence,
-    load,
-    load_vector,
-    memcpy,
-    prefetch,
-    store,
-    store_vector,
-    stream_line,
-)
+from .addresses import LINE, fence, load, memcpy, prefetch, store, stream_line
 from .kernel import Ints, Kernel
 
-TARGET = 0  # Address, a multiple of 16, with room for whole 16-byte vectors.
+TARGET = 0  # Address, a multiple of 16.
 SOURCE = 1  # Address.
 STARTS = 2  # Address of int64s, or 0: every row starts at the first item.
 LENGTHS = 3  # Address of int64s, or 0: every row is full.
@@ -40,8 +30,6 @@ BYTES = 12  # Size of the target.
 TILE = 13  # On CUDA, how many tiles the jobs before this one have.
 FIELDS = 14
 
-WARP = 32
-TILE_BYTES = 8 * WARP * 16  # A warp writes a tile: 8 rounds of adjacent 16-byte vectors.
 _LOOK_AHEAD = 8  # Rows.
 _LONG_ROW = 8 * LINE
 
@@ -52,16 +40,7 @@ def _entry(array: int, index: int) -> int:
 
 
 @register_jitable
-def _load_number(address: int, unit: int) -> int:
-    if unit == 4:
-        return load(address, np.int32)
-    if unit == 8:
-        return load(address, np.int64)
-    return load(address, np.int16) if unit == 2 else load(address, np.int8)
-
-
-@register_jitable
-def _job(jobs: Any, index: int) -> Any:
+def read_job(jobs: Any, index: int) -> Any:
     """Copy a job's fields to registers, where no store through an address can alias them."""
     at = index * FIELDS
     # fmt: off
@@ -74,7 +53,7 @@ def _job(jobs: Any, index: int) -> Any:
 
 
 @register_jitable(forceinline=True)
-def _row(job: Any, row: int) -> tuple[int, int, int, int, int]:
+def locate_row(job: Any, row: int) -> tuple[int, int, int, int, int]:
     """Return the row's source address, and where it and its data begin and end in the target."""
     item, width = job[ITEM], job[WIDTH]
     begin = row * width
@@ -135,7 +114,7 @@ def _start_of(job: Any, row: int) -> int:
 def _copy_rows(job: Any) -> None:
     target, item, stride = job[TARGET], job[ITEM], job[STRIDE]
     for row in range(job[ROWS]):
-        source, begin, data, data_end, end = _row(job, row)
+        source, begin, data, data_end, end = locate_row(job, row)
         ahead = _start_of(job, row + _LOOK_AHEAD)
         for at in range(0, min(data_end - data, _LONG_ROW), LINE):
             prefetch(ahead + at)
@@ -155,9 +134,9 @@ def _copy_rows(job: Any) -> None:
 
 @Kernel
 def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
-    """The CPU's way through the jobs: an item is a job, and a row is a ``memcpy``."""
+    """An item is a job, and a row is a ``memcpy``."""
     for index in range(first, stop):
-        job = _job(jobs, index)
+        job = read_job(jobs, index)
         scalars = job[WIDTH] == 1 and job[STARTS] and not (job[LENGTHS] or job[OFFSETS])
         if scalars and job[ITEM] == 4:
             _gather_numbers(job, np.int32, 4)
@@ -170,79 +149,3 @@ def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
         else:
             _copy_rows(job)
     fence()
-
-
-@register_jitable
-def _divide(value: int, divisor: int, inverse: float) -> int:
-    """Floor division by a multiplication: a GPU has no instruction for 64-bit division."""
-    quotient = int(value * inverse)
-    rest = value - quotient * divisor
-    return quotient + (rest >= divisor) - (rest < 0)
-
-
-@register_jitable(forceinline=True)
-def _row_holding(job: Any, item: int, row: int) -> int:
-    """Bisect the offsets from ``row`` on."""
-    item += _entry(job[OFFSETS], 0)
-    above = job[ROWS]
-    while above - row > 1:
-        middle = (row + above) >> 1
-        if _entry(job[OFFSETS], middle) <= item:
-            row = middle
-        else:
-            above = middle
-    return row
-
-
-@register_jitable(forceinline=True)
-def _vector(job: Any, at: int, row: int, per_item: float) -> tuple[int, int]:
-    """Assemble the 16 target bytes at ``at``, which lies in ``row``."""
-    item, unit, dense = job[ITEM], job[UNIT], job[STRIDE] == job[ITEM]
-    source, _, data, data_end, end = _row(job, row)
-    if dense and data <= at and at + 16 <= data_end and (source + at - data) & 15 == 0:
-        return load_vector(source + at - data)
-    low = high = bit = 0
-    while bit < 128 and at < job[BYTES]:
-        while at >= end:
-            row += 1
-            source, _, data, data_end, end = _row(job, row)
-        value = job[PAD]
-        if data <= at < data_end:
-            skipped = 0 if dense else _divide(at - data, item, per_item) * (job[STRIDE] - item)
-            value = _load_number(source + at - data + skipped, unit)
-        if bit < 64:
-            low |= value << bit
-        else:
-            high |= value << (bit - 64)
-        at += unit
-        bit += 8 * unit
-    return low, high
-
-
-@Kernel
-def copy_by_vector(first: int, stop: int, jobs: Ints, count: int) -> None:
-    """The GPU's way through the jobs: an item is one lane of the warp that writes a tile.
-
-    Work is divided by target bytes, so stores are wide and coalesced however long the rows are.
-    """
-    for thread in range(first, stop):
-        tile, index, above = thread >> 5, 0, count
-        while above - index > 1:
-            middle = (index + above) >> 1
-            if jobs[middle * FIELDS + TILE] <= tile:
-                index = middle
-            else:
-                above = middle
-        job = _job(jobs, index)
-        row_bytes = max(job[WIDTH] * job[ITEM], 1)
-        per_row, per_item = 1.0 / row_bytes, 1.0 / max(job[ITEM], 1)
-        begin = (tile - job[TILE]) * TILE_BYTES
-        at, end, row = begin + 16 * (thread & 31), min(begin + TILE_BYTES, job[BYTES]), 0
-        while at < end:
-            if job[OFFSETS]:
-                row = _row_holding(job, _divide(at, job[ITEM], per_item), row)
-            else:
-                row = _divide(at, row_bytes, per_row)
-            low, high = _vector(job, at, row, per_item)
-            store_vector(job[TARGET] + at, low, high)
-            at += 16 * WARP

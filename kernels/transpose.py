@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import LINE, fence, load, prefetch, store, stream_line, transpose_tile
+from .addresses import (
+    LINE,
+    divide,
+    fence,
+    load,
+    load_word,
+    prefetch,
+    store,
+    store_word,
+    stream_line,
+    transpose_tile,
+)
 from .kernel import Ints, Kernel
 
 _ROWS_AT_ONCE = 64  # So that their lines stay in the nearest cache while the columns pass.
@@ -46,6 +57,52 @@ def interleave(first: int, stop: int, target: int, sources: Ints, count: int, un
         _interleave(first, stop, target, sources, count, np.int16, 2)
     else:
         _interleave(first, stop, target, sources, count, np.int8, 1)
+
+
+@register_jitable(forceinline=True)
+def _interleave_vectors(
+    at: int, step: int, target: int, sources: Any, count: int, rows: int, size: int
+) -> None:
+    inverse = 1.0 / count
+    while at < rows * count:
+        row = divide(at, count, inverse)
+        column, offset, low, high = np.int32(at - row * count), size * row, 0, 0
+        down, last = np.int32(0), np.int32(min(rows - 1 - row, 16))  # Rows after this one.
+        for bit in range(0, 128, 8 * size):
+            value = load_word(sources[column] + offset + size * min(down, last), size)[0]
+            low |= value << bit if bit < 64 else 0
+            high |= value << (bit - 64) if bit >= 64 else 0
+            column = np.int32(column + 1)
+            if column == np.int32(count):
+                column, down = np.int32(0), np.int32(down + 1)
+        store_word(target + size * at, 16, (low, high))
+        at += step
+
+
+@Kernel
+def interleave_vectors(
+    first: int,
+    stop: int,
+    threads: int,
+    target: int,
+    sources: Ints,
+    count: int,
+    unit: int,
+    rows: int,
+) -> None:
+    """``interleave`` for a GPU: the ``threads`` take turns to assemble 16 bytes of the target.
+
+    The target has room for whole vectors.
+    """
+    for i in range(first, stop):
+        if unit == 4:
+            _interleave_vectors(4 * i, 4 * threads, target, sources, count, rows, 4)
+        elif unit == 8:
+            _interleave_vectors(2 * i, 2 * threads, target, sources, count, rows, 8)
+        elif unit == 2:
+            _interleave_vectors(8 * i, 8 * threads, target, sources, count, rows, 2)
+        else:
+            _interleave_vectors(16 * i, 16 * threads, target, sources, count, rows, 1)
 
 
 @Kernel

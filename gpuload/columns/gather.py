@@ -6,11 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ..devices import Array, Device
-from ..kernels.transpose import interleave
+from ..devices import CPU, Array, Device
+from ..kernels.transpose import interleave, interleave_vectors
 from .column import Column, Lists, Values, folded, map_rows, once_each, row_arrays, validity
 from .copier import Copier, Copy
 from .spans import offsets_of
+
+_VECTORS_PER_THREAD = 4
 
 
 def take(device: Device, columns: Sequence[Column], index: Array) -> list[Column]:
@@ -85,9 +87,14 @@ def _join(device: Device, columns: Sequence[Column]) -> Column:
 
 def interleaved(device: Device, arrays: list[Array]) -> Array:
     """Stack arrays along a new last axis."""
-    first = arrays[0]
-    out = device.empty((*first.shape, len(arrays)), first.dtype)
+    first, count = arrays[0], len(arrays)
+    vectors = -(-first.nbytes * count // 16)
+    out = device.allocate(16 * vectors)
     sources = device.upload(np.array([device.address(array) for array in arrays], np.int64))
-    unit = first.dtype.itemsize
-    device.launch(interleave, first.size, device.address(out), sources, len(arrays), unit)
-    return out
+    arguments = device.address(out), sources, count, first.dtype.itemsize
+    if device is CPU:
+        device.launch(interleave, first.size, *arguments)
+    else:
+        threads = -(-vectors // _VECTORS_PER_THREAD)
+        device.launch(interleave_vectors, threads, threads, *arguments, first.size)
+    return out[: first.nbytes * count].view(first.dtype).reshape(*first.shape, count)
