@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
 import gpuload as gl
 
@@ -44,28 +45,49 @@ def epochs(batches, count, **ranks):
     return [list(loader) for _ in range(count)]
 
 
-def check_two_processes(command, folder):
-    """Run a script that trains two epochs on two ranks, and ends with ``record``."""
-    batches = bucketed(folder / "data")
+def launch(command, folder):
+    """Run a script that starts two ranks, with the folder as its argument."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
     loopback = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
     subprocess.run(
         [sys.executable, *(part.format(port=port) for part in command), folder],
-        env=os.environ | loopback,
+        env=os.environ | loopback | {"GPULOAD_CACHE_DIR": str(folder / "index")},
         cwd=folder,
         check=True,
-        timeout=300,
+        timeout=600,
     )
-    seen = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
-    for rank in range(2):
-        expected = epochs(batches, 3, rank=rank, world_size=2)
-        steps = len(expected[0])
-        assert seen[rank] == flat(expected)[: 2 * steps]
-    assert sorted(flat(seen[0][:steps] + seen[1][:steps])) == list(range(ROWS))
-    return seen
+
+
+def torchrun(script, folder):
+    command = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
+    launch([*command.split(), "{port}", script], folder)
+
+
+def leave():
+    torch.distributed.barrier()
+    os._exit(0)  # A gloo thread that frees a tensor during Python's shutdown would abort.
 
 
 def record(folder, rank, seen):
     (folder / f"{rank}.json").write_text(json.dumps(seen))
+
+
+def records(folder):
+    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
+
+
+def check_epochs(folder, seen):
+    """Check what two ranks saw in two epochs of ``bucketed``."""
+    for rank in range(2):
+        expected = epochs(bucketed(folder / "data"), 3, rank=rank, world_size=2)
+        steps = len(expected[0])
+        assert seen[rank] == flat(expected)[: 2 * steps]
+    assert sorted(flat(seen[0][:steps] + seen[1][:steps])) == list(range(ROWS))
+
+
+def pairs():
+    """Batches whose epochs have one length, with a row to spare."""
+    rows = gl.from_rows([{"input_ids": [row] * 3} for row in range(ROWS - 1)])
+    return rows.shuffle().batch(2, layouts={"input_ids": gl.Padded(mask="attention_mask")})

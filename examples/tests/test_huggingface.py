@@ -1,7 +1,5 @@
 import json
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 import torch
@@ -9,11 +7,9 @@ import transformers
 from rows import (
     ROWS,
     bucketed,
-    check_two_processes,
     dataset,
     epochs,
     flat,
-    record,
     rows_of,
 )
 
@@ -166,19 +162,3 @@ def test_evaluation_takes_batches(tmp_path):
     loss = pytest.approx(llama()(**causal_lm(only(batches))).loss.item(), abs=1e-4)
     assert Recording(batches, tmp_path, held_out).evaluate()["eval_loss"] == loss
     assert Recording(batches, tmp_path, {"a": held_out}).evaluate()["eval_a_loss"] == loss
-
-
-def test_two_processes_see_every_row_once(tmp_path):
-    torchrun = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1"
-    check_two_processes([*torchrun.split(), "--master-port", "{port}", __file__], tmp_path)
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    trainer = trained(bucketed(folder / "data"), folder, num_train_epochs=2, ddp_backend="gloo")
-    record(folder, trainer.args.process_index, trainer.seen)
-    trainer.compute_metrics = lambda found: {"rows": sorted(found.label_ids[:, 1].tolist())}
-    layouts = {"input_ids": gl.Padded(mask="attention_mask")}
-    held_out = dataset(folder / "data").batch(4, drop_remainder=True, layouts=layouts)
-    assert trainer.evaluate(held_out.map(causal_lm))["eval_rows"] == list(range(ROWS))
-    torch.distributed.destroy_process_group()

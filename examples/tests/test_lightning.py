@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -5,7 +6,20 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from rows import ROWS, bucketed, check_two_processes, epochs, flat, record, rows_of
+from lightning.pytorch.strategies import DDPStrategy
+from rows import (
+    ROWS,
+    bucketed,
+    check_epochs,
+    epochs,
+    flat,
+    launch,
+    leave,
+    pairs,
+    record,
+    records,
+    rows_of,
+)
 
 import gpuload as gl
 from gpuload.lightning import DataModule
@@ -32,7 +46,8 @@ def fit(batches, *, validate=False, checkpoint=None, saver=None, **options):
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     options = {"accelerator": "cpu", "limit_val_batches": float(validate), **quiet, **options}
     trainer = lightning.Trainer(callbacks=saver, enable_checkpointing=bool(saver), **options)
-    data = DataModule(batches, batches if validate else None)
+    if not isinstance(data := batches, DataModule):
+        data = DataModule(batches, batches if validate else None)
     trainer.fit(model := Recorder(), data, ckpt_path=checkpoint)
     return model
 
@@ -98,15 +113,93 @@ def test_a_checkpoint_of_other_batches_is_refused(batches, tmp_path):
         fit(batches.take(3), checkpoint=tmp_path / "last.ckpt", max_epochs=2)
 
 
-def test_two_processes_see_every_row_once_and_one_can_finish_their_epoch(batches, tmp_path):
-    ranks = check_two_processes([__file__], tmp_path)
+def saving_every(steps, folder):
+    return ModelCheckpoint(folder, "{step}", every_n_train_steps=steps, save_top_k=-1)
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """One job on two ranks, whose records the tests read."""
+    folder = tmp_path_factory.mktemp("job")
+    alone = fit(pairs(), saver=saving_every(17, folder / "alone"), max_epochs=2).seen
+    bucketed(folder / "data")
+    launch([__file__], folder)
+    return folder, alone, records(folder)
+
+
+def test_two_processes_see_every_row_once_and_one_can_finish_their_epoch(job):
+    folder, ranks = job[0], [rank["buckets"] for rank in job[2]]
+    check_epochs(folder, ranks)
     before = flat(ranks[0][:2] + ranks[1][:2])
-    after = flat(fit(batches, checkpoint=tmp_path / "step=2.ckpt", max_steps=20).seen)
+    checkpoint = folder / "buckets/step=2.ckpt"
+    after = flat(fit(bucketed(folder / "data"), checkpoint=checkpoint, max_steps=20).seen)
     assert sorted((before + after)[:ROWS]) == list(range(ROWS))
 
 
+def test_more_ranks_train_on_the_rows_that_were_left(job):
+    _, alone, ranks = job
+    assert sorted(flat(ranks[0]["resumed"] + ranks[1]["resumed"])) == sorted(flat(alone[17:]))
+
+
+@pytest.mark.parametrize("step", [4, 12, 20, "end of epoch"])
+def test_fewer_ranks_train_on_the_rows_that_were_left(job, step):
+    folder, _, ranks = job
+    checkpoint = (
+        folder / "two" / ("epoch=0.ckpt" if step == "end of epoch" else f"step={step}.ckpt")
+    )
+    before = flat(
+        flat(rank["unbroken"][: 12 if step == "end of epoch" else step] for rank in ranks)
+    )
+    after = flat(fit(pairs(), checkpoint=checkpoint, max_epochs=2).seen)
+    assert sorted(before + after) == sorted(2 * list(range(ROWS - 1)))
+
+
+def test_the_ranks_of_one_replica_share_their_batches(job):
+    for rank in job[2]:
+        assert rank["one replica"] == job[1][:24]
+        assert sorted(rank["one replica's validation"]) == list(range(ROWS - 1))
+
+
+def test_len_before_the_ranks_exist_does_not_lengthen_the_epoch(job):
+    assert [len(rank["unbroken"]) for rank in job[2]] == [24, 24]
+
+
+def test_uneven_validation_repeats_no_row(job):
+    assert sorted(flat(rank["single rows"] for rank in job[2])) == list(range(5))
+
+
+class OneReplica(DDPStrategy):
+    """Asks for data as ``ModelParallelStrategy`` does when both devices hold one model."""
+
+    @property
+    def distributed_sampler_kwargs(self):
+        return {"num_replicas": 1, "rank": 0}
+
+
+def work(rank, folder):
+    singles = gl.from_rows([{"input_ids": [row]} for row in range(5)]).batch(1)
+    early = DataModule(pairs(), singles, val_options={"even": False})
+    assert len(early.train_dataloader()) == 24
+    os.environ.update(LOCAL_RANK=str(rank))  # So Lightning takes the processes as started.
+    two = {"devices": 2, "max_epochs": 2, "strategy": "ddp"}
+    savers = [
+        saving_every(4, folder / "two"),
+        ModelCheckpoint(folder / "two", "{epoch}", save_top_k=-1),
+    ]
+    unbroken = fit(early, saver=savers, validate=True, **two)
+    shared = fit(pairs(), validate=True, devices=2, max_epochs=1, strategy=OneReplica())
+    saver = saving_every(2, folder / "buckets")
+    found = {
+        "unbroken": unbroken.seen,
+        "single rows": sorted(set(unbroken.validated)),
+        "buckets": fit(bucketed(folder / "data"), saver=saver, **two).seen,
+        "resumed": fit(pairs(), checkpoint=folder / "alone/step=17.ckpt", **two).seen,
+        "one replica": shared.seen,
+        "one replica's validation": shared.validated,
+    }
+    record(folder, rank, found)
+    leave()
+
+
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=2, save_top_k=-1)
-    trained = fit(bucketed(folder / "data"), saver=saver, max_epochs=2, devices=2, strategy="ddp")
-    record(folder, trained.global_rank, trained.seen)
+    torch.multiprocessing.start_processes(work, (Path(sys.argv[1]),), 2, start_method="fork")
