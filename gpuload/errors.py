@@ -13,6 +13,17 @@ class DataError(Error):
     """The data is damaged, or cannot be what the pipeline asks of it."""
 
 
+class RowError(DataError):
+    """One row of a block is at fault. Whoever knows where that row came from says so."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+    def __str__(self) -> str:
+        return self.problem
+
+
 class StateError(Error):
     """A saved state or a cache does not belong to this pipeline."""
 
