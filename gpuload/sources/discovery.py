@@ -3,12 +3,15 @@
 import glob
 import posixpath
 import re
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from ..errors import DataError
-from .storage import Storage
+from .. import threads
+from . import logs
+from .logs import above_keys
+from .storage import RefusedError, Storage, missing
 
 # Hive's files have no extension, so it is the other formats that are listed.
 _EXTENSIONS = """
@@ -23,8 +26,6 @@ _OTHER_FORMATS = re.compile(
     re.IGNORECASE,
 )
 _MAGIC = re.compile(r"[*?[]")
-_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
-_LOG_ENTRY = re.compile(r"/(_delta_log|\.hoodie)/|/metadata/[^/]*\.metadata\.json(\.gz)?$")
 _DIGITS = re.compile(r"([0-9]+)")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
@@ -33,31 +34,82 @@ class Found(NamedTuple):
     path: str
     name: str  # Relative to the dataset, so that it survives a move.
     keys: dict[str, str | None]
+    former_name: str = ""  # Format 1 kept a URL's query in the name. Never show or store this.
+
+    def __repr__(self) -> str:
+        return f"Found({self.path!r})"
 
 
 def discover(storage: Storage, paths: Sequence[str]) -> list[Found]:
     """A single path gives the hive keys below it; several paths, and globs, also those above."""
-    found: list[tuple[str, str]] = []
+    distinct = list(dict.fromkeys(paths))
+    meanings = threads.parallel(lambda p: _meaning(storage, p), distinct, storage.lookups_at_once)
+    meant = dict(zip(distinct, meanings, strict=True))
+    _warn_of_overlaps({path: files for path, (_, files) in meant.items()})
+    logs.warn_of_dead_files(storage, [path for path in distinct if meant[path][1] == [path]])
+
+    files, roots, given_roots = [], [], []
     for path in paths:
-        kind = storage.kind(path)
-        if kind == "file":
-            root, files = posixpath.dirname(path), [path]
-        elif kind == "directory":
-            root, files = path, _in_folder(storage, path)
-        elif _MAGIC.search(path):
-            root = _literal_folder(storage, path)
-            files = _matching(storage, root, path[len(root) :])
-        else:
-            raise FileNotFoundError(f"there is no file or folder {path}; check the path")
-        if not files:
-            raise FileNotFoundError(f"there are no Parquet files at {path}; check the path")
-        if kind is None or len(paths) > 1:
-            root = _above_keys(root)
-        found += [
-            (file, root) for file in sorted(files, key=lambda file: _natural(file[len(root) :]))
-        ]
-    common = posixpath.commonprefix([f"{root}/" for _, root in found]).rfind("/")
-    return [Found(p, p[max(common, 0) :].lstrip("/"), _keys(p[len(root) :])) for p, root in found]
+        root, members = meant[path]
+        given_root = posixpath.dirname(storage.given(path)) if members == [path] else root
+        if len(paths) > 1:
+            root, given_root = above_keys(root), above_keys(given_root)
+        files += sorted(members, key=lambda file: natural(file[len(root) :]))
+        roots += [root] * len(members)
+        given_roots += [given_root] * len(members)
+    names = _relative(files, roots)
+    former_names = _relative(list(map(storage.given, files)), given_roots)
+    return [
+        Found(file, name, _keys(file[len(root) :]), former)
+        for file, root, name, former in zip(files, roots, names, former_names, strict=True)
+    ]
+
+
+def _meaning(storage: Storage, path: str) -> tuple[str, list[str]]:
+    """The folder in which a path's hive keys begin, and its files."""
+    kind = _kind(storage, path)
+    if kind == "file":
+        return posixpath.dirname(path), [path]
+    if kind == "directory":
+        logs.refuse_around(storage, [path])
+        root, files = path, _in_folder(storage, path)
+    elif _MAGIC.search(path):
+        root = _literal_folder(storage, path)
+        root, files = above_keys(root), _matching(storage, root, path[len(root) :])
+    else:
+        raise missing(path)
+    if not files:
+        raise FileNotFoundError(f"there are no Parquet files at {path}; check the path")
+    return root, files
+
+
+def _kind(storage: Storage, path: str) -> str | None:
+    """Storage may refuse to say that a pattern does not exist, and yet list what it matches."""
+    try:
+        return storage.kind(path)
+    except RefusedError:
+        if _MAGIC.search(path):
+            return None
+        raise
+
+
+def _relative(files: list[str], roots: list[str]) -> list[str]:
+    common = posixpath.commonprefix([f"{root}/" for root in roots]).rfind("/")
+    return [file[max(common, 0) :].lstrip("/") for file in files]
+
+
+def _warn_of_overlaps(members: dict[str, list[str]]) -> None:
+    """The same path twice is a way to oversample. Two that share files are likely a mistake."""
+    first_with: dict[str, str] = {}
+    for path, files in members.items():
+        for file in files:
+            if (earlier := first_with.setdefault(file, path)) != path:
+                warnings.warn(
+                    f"{earlier} and {path} overlap, so the rows of {file} come more than once; "
+                    "list each file once, or write the very same path again to repeat it",
+                    stacklevel=2,
+                )
+                return
 
 
 def _hidden(name: str) -> bool:
@@ -65,11 +117,8 @@ def _hidden(name: str) -> bool:
 
 
 def _in_folder(storage: Storage, folder: str) -> list[str]:
-    _refuse_tables(storage, folder)
-    files = list(storage.walk(folder, lambda name: _hidden(name) and name not in _TABLE_LOGS))
-    for path in files:
-        if entry := _LOG_ENTRY.search(path, len(folder)):
-            raise _table_error(path[: entry.start()], _TABLE_LOGS.get(entry[1], "Iceberg"))
+    files = list(storage.walk(folder, lambda name: _hidden(name) and name not in logs.FOLDERS))
+    logs.refuse_among(files, folder)
     return list(filter(_may_be_parquet, files))
 
 
@@ -80,54 +129,28 @@ def _may_be_parquet(path: str) -> bool:
 def _literal_folder(storage: Storage, pattern: str) -> str:
     """The folder in which a glob begins. One that exists is no pattern, whatever its name."""
     folder = posixpath.dirname(pattern)
-    while _MAGIC.search(folder) and storage.kind(folder) is None:
+    while _MAGIC.search(folder) and _kind(storage, folder) is None:
         folder = posixpath.dirname(folder)
     return folder
 
 
 def _matching(storage: Storage, root: str, pattern: str) -> list[str]:
-    files, folders = [], {_above_keys(root)}
-    for path, is_folder in storage.glob(glob.escape(root) + pattern).items():
-        if any(map(_hidden, path[len(root) :].strip("/").split("/"))):
-            continue
-        if is_folder:
-            files += _in_folder(storage, path)
-        elif _may_be_parquet(path):
-            files.append(path)
-            folders.add(_above_keys(posixpath.dirname(path)))
-    for folder in sorted(folders):
-        _refuse_tables(storage, folder)
+    matches = {
+        path: is_folder
+        for path, is_folder in storage.glob(glob.escape(root) + pattern).items()
+        if not any(map(_hidden, path[len(root) :].strip("/").split("/")))
+    }
+    folders = [path for path, is_folder in matches.items() if is_folder]
+    files = [path for path, is_folder in matches.items() if not is_folder and _may_be_parquet(path)]
+    logs.refuse_around(storage, [root, *folders, *map(posixpath.dirname, files)])
+    for inside in threads.parallel(
+        lambda folder: _in_folder(storage, folder), folders, storage.lookups_at_once
+    ):
+        files += inside
     return list(dict.fromkeys(files))
 
 
-def _refuse_tables(storage: Storage, folder: str) -> None:
-    """Look for a table's log in this folder, or in the one whose partition it is."""
-    table = _above_keys(folder)
-    for log, format in _TABLE_LOGS.items():
-        if storage.kind(f"{table}/{log}"):
-            raise _table_error(table, format)
-    table = table.removesuffix("/data")
-    metadata = f"{table}/metadata"
-    logs = storage.walk(metadata, _hidden) if storage.kind(metadata) == "directory" else ()
-    if any(map(_LOG_ENTRY.search, logs)):
-        raise _table_error(table, "Iceberg")
-
-
-def _table_error(path: str, format: str) -> DataError:
-    return DataError(
-        f"{path} holds a table of {format}, whose files still hold deleted and replaced rows. "
-        "Read it with that format's library, and pass the result to from_frame or "
-        "write plain Parquet"
-    )
-
-
-def _above_keys(folder: str) -> str:
-    while "=" in posixpath.basename(folder):
-        folder = posixpath.dirname(folder)
-    return folder
-
-
-def _natural(path: str) -> tuple[list[str | int], str]:
+def natural(path: str) -> tuple[list[str | int], str]:
     parts = _DIGITS.split(path.replace("/", "\0"))
     parts[1::2] = map(int, parts[1::2])
     return parts, path

@@ -1,7 +1,8 @@
 """A Parquet file as its footer describes it."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +11,15 @@ import pyarrow.parquet as pq
 
 from .. import threads
 from ..errors import DataError, Error
+from ..formats import footers as kept
 from ..formats.identity import digest
 from . import chunks
 from .discovery import Found
 from .layout import ARROW_TYPES, Layout
-from .storage import Stamp, Storage
+from .storage import FetchError, Stamp, Storage, changed, deleted
 
 _FOOTERS_AT_ONCE = 32
+_FIRST_GUESS = {False: 8 << 10, True: 64 << 10}  # A footer's size, on a disk and remotely.
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -52,25 +55,24 @@ class File:
         return list(map(self.metadata.row_group(group).column, numbers))
 
     def check_unchanged(self) -> None:
+        """Call this after reading, and before the rows are used. It may cost a request."""
         try:
-            same = self.storage.stamp(self.path, fresh=True) == self.stamp
+            if not self.storage.is_unchanged(self.path, self.stamp):
+                raise changed(self.path)
         except FileNotFoundError:
-            raise DataError(f"{self.path} was deleted after the dataset was opened") from None
-        if not same:
-            raise DataError(
-                f"{self.path} was changed after the dataset was opened; call read_parquet again"
-            )
+            raise deleted(self.path) from None
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Blame this file for what goes wrong, and make sure that it was still the same file."""
+        """Blame this file for what goes wrong, unless it is no longer the same file."""
         with blaming(self.path):
             try:
                 yield
+            except FetchError:
+                raise
             except Exception:
                 self.check_unchanged()
                 raise
-            self.check_unchanged()
 
 
 @contextmanager
@@ -97,22 +99,56 @@ def _encrypted(path: str) -> DataError:
 
 def open_files(storage: Storage, found: Sequence[Found]) -> list[File]:
     """Read the footers. Files of no bytes and no extension, which Hive leaves, are passed over."""
-    recent: list[Layout] = []
-
-    def open_file(each: Found) -> File | None:
-        with blaming(each.path):
-            stamp = storage.stamp(each.path)
-            if not stamp[0] and "." not in each.path.rpartition("/")[2]:
-                return None
-            footer = _footer(storage, each.path, stamp[0])
-            metadata = _parse(footer)
-            layout = next((known for known in recent[:4] if known.describes(metadata)), None)
-            if layout is None:
-                recent.insert(0, layout := Layout(metadata))
-            return File(storage, each, stamp, digest(footer), metadata, layout)
-
-    files = threads.parallel(open_file, found, _FOOTERS_AT_ONCE if storage.remote else 1)
+    opener, width = _Opener(storage), _FOOTERS_AT_ONCE if storage.remote else 1
+    files = threads.parallel(opener.from_kept, found, width)
+    if absent := [number for number, file in enumerate(files) if file is None]:
+        addresses = [address for each in found if (address := storage.address(each.path))]
+        with kept.fetching(addresses) if addresses else nullcontext():
+            fetched = threads.parallel(opener.open, [found[number] for number in absent], width)
+        for number, file in zip(absent, fetched, strict=True):
+            files[number] = file
     return [file for file in files if file is not None]
+
+
+class _Opener:
+    """A dataset's files are alike, so each tells the next one's layout and its footer's size."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._layouts: list[Layout] = []
+        self._lengths: deque[int] = deque(maxlen=64)
+
+    def from_kept(self, found: Found) -> File | None:
+        storage, path = self._storage, found.path
+        if (address := storage.address(path)) is None:
+            return None
+        if (footer := kept.load(address, lambda: storage.stamp(path))) is None:
+            return None
+        with blaming(path):
+            return self._file(found, storage.stamp(path), footer)
+
+    def open(self, found: Found) -> File | None:
+        if (file := self.from_kept(found)) is not None:  # By the process that went first.
+            return file
+        storage, path = self._storage, found.path
+        with blaming(path, *[FileNotFoundError] * storage.remote):
+            guess = max(self._lengths.copy(), default=0) * 5 // 4 or _FIRST_GUESS[storage.remote]
+            stamp, tail = storage.tail(path, guess)
+            if not stamp[0] and "." not in path.rpartition("/")[2]:
+                return None
+            footer = _footer(storage, path, stamp[0], tail)
+            self._lengths.append(len(footer))
+            file = self._file(found, stamp, footer)
+        if (address := storage.address(path)) is not None:
+            kept.store(address, stamp, footer)
+        return file
+
+    def _file(self, found: Found, stamp: Stamp, footer: bytes) -> File:
+        metadata = _parse(footer)
+        layout = next((known for known in self._layouts[:4] if known.describes(metadata)), None)
+        if layout is None:
+            self._layouts.insert(0, layout := Layout(metadata))
+        return File(self._storage, found, stamp, digest(footer), metadata, layout)
 
 
 def _parse(footer: bytes) -> Any:
@@ -125,12 +161,12 @@ def _parse(footer: bytes) -> Any:
     return reader.metadata
 
 
-def _footer(storage: Storage, path: str, size: int) -> bytes:
-    # A request costs more than bytes do on a disk; remotely, the bytes might be unwanted columns.
-    tail = storage.read(path, max(size - (8 if storage.remote else 8192), 0), size) if size else b""
+def _footer(storage: Storage, path: str, size: int, tail: bytes) -> bytes:
     length = int.from_bytes(tail[-8:-4], "little") + 8
     if tail.endswith(b"PAR1") and length + 4 <= size:
-        return tail[-length:] if length <= len(tail) else storage.read(path, size - length, size)
+        if length <= len(tail):
+            return tail[-length:]
+        return storage.read(path, size - length, size - len(tail)) + tail
     if tail.endswith(b"PARE"):
         raise _encrypted(path)
     head = storage.read(path, 0, min(size, len(_LFS_POINTER))) if size else b""

@@ -3,10 +3,9 @@
 import glob
 import io
 import os
-import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -17,15 +16,37 @@ from ..errors import DataError
 Range = tuple[int, int]
 Stamp = tuple[int, str]  # A file's size, and something that changes when it is rewritten.
 
-_REQUESTS_AT_ONCE = 8
+_RANGES_AT_ONCE = 8
 _REQUEST_BYTES = 16 << 20  # One connection is slow, so larger ranges are shared among several.
-_VERSION_KEYS = "ETag", "etag", "generation", "blob_id", "mtime", "last_modified", "created"
+_SPARE = 0.05  # The share of unwanted bytes that is worth fetching to save requests.
+
+
+class FetchError(DataError):
+    """The storage failed, which says nothing about the file."""
+
+
+class RefusedError(FetchError):
+    """The credentials do not allow a request."""
+
+
+def missing(path: str) -> FileNotFoundError:
+    return FileNotFoundError(f"there is no file or folder {path}; check the path")
+
+
+def deleted(path: str) -> DataError:
+    return DataError(f"{path} was deleted after the dataset was opened")
+
+
+def changed(path: str) -> DataError:
+    return DataError(f"{path} was changed after the dataset was opened; call read_parquet again")
 
 
 class Storage(ABC):
-    """Paths are absolute, with forward slashes and no protocol."""
+    """Paths are absolute, with forward slashes and no protocol. They hold no secret."""
 
     remote: bool
+    has_folders = True
+    lookups_at_once = 1  # How many paths are worth asking about at the same time.
 
     @abstractmethod
     def kind(self, path: str) -> str | None:
@@ -40,14 +61,44 @@ class Storage(ABC):
         """The files beneath a folder, leaving out what has a hidden name."""
 
     @abstractmethod
-    def stamp(self, path: str, *, fresh: bool = False) -> Stamp: ...
+    def stamp(self, path: str) -> Stamp: ...
+
+    @abstractmethod
+    def is_unchanged(self, path: str, stamp: Stamp) -> bool:
+        """Whether all that was read so far came from the file with this stamp."""
 
     @abstractmethod
     def read(self, path: str, start: int, stop: int) -> bytes: ...
 
     @abstractmethod
+    def tail(self, path: str, length: int) -> tuple[Stamp, bytes]:
+        """A file's stamp, and its last ``length`` bytes or all of it."""
+
+    def given(self, path: str) -> str:
+        """The path as the user gave it. A URL may be signed, so never show or store this."""
+        return path
+
+    def address(self, path: str) -> str | None:
+        """What other processes know this file by, if it is worth keeping its footer for them."""
+        return None
+
     def open(self, path: str, size: int, ahead: Callable[[], Sequence[Range]]) -> Any:
         """Open a file for Arrow. ``ahead`` gives the ranges that are worth fetching at once."""
+        fetched = _Fetched(self, path, size, self.read_all(path, _joined(ahead(), size)))
+        return pa.PythonFile(fetched, "r")
+
+    def read_all(self, path: str, ranges: Sequence[Range]) -> dict[Range, memoryview]:
+        """Fetch ranges concurrently."""
+        parts = {(start, stop): memoryview(bytearray(stop - start)) for start, stop in ranges}
+
+        def fetch(request: tuple[Range, int]) -> None:
+            (start, stop), first = request
+            last = min(first + _REQUEST_BYTES, stop)
+            parts[start, stop][first - start : last - start] = self.read(path, first, last)
+
+        requests = [(part, first) for part in parts for first in range(*part, _REQUEST_BYTES)]
+        threads.parallel(fetch, requests, _RANGES_AT_ONCE)
+        return parts
 
 
 class Local(Storage):
@@ -65,9 +116,12 @@ class Local(Storage):
         for entry in entries:
             yield from self.walk(entry.path, hidden) if entry.is_dir() else [entry.path]
 
-    def stamp(self, path: str, *, fresh: bool = False) -> Stamp:
+    def stamp(self, path: str) -> Stamp:
         status = os.stat(path)
         return status.st_size, str(status.st_mtime_ns)
+
+    def is_unchanged(self, path: str, stamp: Stamp) -> bool:
+        return self.stamp(path) == stamp
 
     def read(self, path: str, start: int, stop: int) -> bytes:
         descriptor = os.open(path, os.O_RDONLY)
@@ -76,90 +130,26 @@ class Local(Storage):
         finally:
             os.close(descriptor)
 
+    def tail(self, path: str, length: int) -> tuple[Stamp, bytes]:
+        size, _ = stamp = self.stamp(path)
+        return stamp, self.read(path, max(size - length, 0), size) if size else b""
+
     def open(self, path: str, size: int, ahead: Callable[[], Sequence[Range]]) -> Any:
         return pa.OSFile(os.fsencode(path))  # A mapped file that shrinks would kill the process.
 
 
-class Remote(Storage):
-    """Retries are left to the file system's own library."""
-
-    remote = True
-
-    def __init__(self, filesystem: Any) -> None:
-        self.filesystem = filesystem
-
-    @contextmanager
-    def _asking(self, path: str) -> Iterator[Any]:
-        """Tell a failure of the storage from damage to a file."""
-        try:
-            yield self.filesystem
-        except (FileNotFoundError, MemoryError):
-            raise
-        except Exception as error:  # Every storage library has its own.
-            raise DataError(
-                f"{self.filesystem.unstrip_protocol(path)} cannot be fetched: {error!r}; "
-                "check the connection and the credentials"
-            ) from error
-
-    def kind(self, path: str) -> str | None:
-        with suppress(FileNotFoundError), self._asking(path) as filesystem:
-            filesystem.invalidate_cache()
-            return "directory" if filesystem.info(path)["type"] == "directory" else "file"
-        return None
-
-    def glob(self, pattern: str) -> dict[str, bool]:
-        with self._asking(pattern) as filesystem:
-            matches = filesystem.glob(pattern, detail=True)
-        return {path.rstrip("/"): info["type"] == "directory" for path, info in matches.items()}
-
-    def walk(self, folder: str, hidden: Callable[[str], bool]) -> Iterator[str]:
-        with self._asking(folder) as filesystem:
-            paths = filesystem.find(folder)
-        for path in paths:
-            names = posixpath.relpath(path, folder).split("/")
-            if not path.endswith("/") and not any(map(hidden, names)):
-                yield path
-
-    def stamp(self, path: str, *, fresh: bool = False) -> Stamp:
-        with self._asking(path) as filesystem:
-            if fresh:
-                filesystem.invalidate_cache(path)
-            info = filesystem.info(path)
-        return info["size"], next((str(info[key]) for key in _VERSION_KEYS if key in info), "")
-
-    def read(self, path: str, start: int, stop: int) -> bytes:
-        with self._asking(path) as filesystem:
-            data = filesystem.cat_file(path, start=start, end=stop)
-            if len(data) != stop - start:
-                raise OSError(f"asked for {stop - start} bytes and got {len(data)}")
-        return data
-
-    def open(self, path: str, size: int, ahead: Callable[[], Sequence[Range]]) -> Any:
-        fetched = _Fetched(self, path, size, self.read_all(path, _joined(ahead(), size)))
-        return pa.PythonFile(fetched, "r")
-
-    def read_all(self, path: str, ranges: Sequence[Range]) -> dict[Range, memoryview]:
-        """Fetch ranges concurrently."""
-        parts = {(start, stop): memoryview(bytearray(stop - start)) for start, stop in ranges}
-
-        def fetch(request: tuple[Range, int]) -> None:
-            (start, stop), first = request
-            last = min(first + _REQUEST_BYTES, stop)
-            parts[start, stop][first - start : last - start] = self.read(path, first, last)
-
-        requests = [(part, first) for part in parts for first in range(*part, _REQUEST_BYTES)]
-        threads.parallel(fetch, requests, _REQUESTS_AT_ONCE)
-        return parts
-
-
 def _joined(ranges: Sequence[Range], size: int) -> list[Range]:
-    """Join the ranges that touch, and leave out what a damaged footer puts outside the file."""
+    """Join ranges across their smallest gaps. A damaged footer may put some outside the file."""
+    inside = sorted((start, stop) for start, stop in ranges if 0 <= start < stop <= size)
+    gaps = sorted(max(start - stop, 0) for (_, stop), (start, _) in pairwise(inside))
+    spare = _SPARE * sum(stop - start for start, stop in inside)
+    too_wide = (gap for gap, total in zip(gaps, accumulate(gaps), strict=True) if total > spare)
+    limit = next(too_wide, size)
     joined: list[Range] = []
-    for start, stop in sorted(ranges):
-        if 0 <= start < stop <= size:
-            if joined and start <= joined[-1][1]:
-                start, stop = joined[-1][0], max(stop, joined.pop()[1])
-            joined.append((start, stop))
+    for start, stop in inside:
+        if joined and start - joined[-1][1] < limit:
+            start, stop = joined[-1][0], max(stop, joined.pop()[1])
+        joined.append((start, stop))
     return joined
 
 
@@ -167,7 +157,7 @@ class _Fetched(io.RawIOBase):
     """A remote file, of which some ranges are at hand and the rest is fetched on demand."""
 
     def __init__(
-        self, storage: Remote, path: str, size: int, parts: dict[Range, memoryview]
+        self, storage: Storage, path: str, size: int, parts: dict[Range, memoryview]
     ) -> None:
         self._storage, self._path, self._size, self._parts = storage, path, size, parts
         self._position = 0
@@ -200,6 +190,8 @@ def locate(paths: Sequence[str], filesystem: Any, options: Any) -> tuple[Storage
     from fsspec.implementations.arrow import ArrowFSWrapper
     from fsspec.implementations.local import LocalFileSystem
 
+    from .protocols import storage_for
+
     if filesystem is None:
         found = [fsspec.url_to_fs(path, **options or {}) for path in paths]
         if any(each != found[0][0] for each, _ in found):
@@ -211,5 +203,7 @@ def locate(paths: Sequence[str], filesystem: Any, options: Any) -> tuple[Storage
         if not isinstance(filesystem, fsspec.AbstractFileSystem):
             filesystem = ArrowFSWrapper(filesystem)
         names = [filesystem._strip_protocol(path) for path in paths]
-    storage = Local() if type(filesystem) is LocalFileSystem else Remote(filesystem)
-    return storage, [name.rstrip("/") or "/" for name in names]
+    if type(filesystem) is LocalFileSystem:
+        return Local(), [name.rstrip("/") or "/" for name in names]
+    storage = storage_for(filesystem)
+    return storage, list(map(storage.name, names))

@@ -4,15 +4,19 @@ import itertools
 import pickle
 import uuid
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.fs
 import pytest
 
 import gpuload as gl
+from gpuload.formats import footers
 from gpuload.sources import storage
-from tests.helpers import column, flat, write
+from tests.helpers import column, python, write
+from tests.sources.web import broken_off, hasty, ids, loopback_only  # noqa: F401
 
 ROWS = 4000
 TABLE = pa.table(
@@ -54,11 +58,6 @@ def read(s3, *columns, path="data", **options):
     return gl.read_parquet(url, columns or None, storage_options=s3.options, **options)
 
 
-def ids(rows):
-    with gl.Loader(rows.batch(300)) as loader:
-        return flat(column(loader, "id"))
-
-
 def fetched(s3):
     total = sum(size for _, size in s3.fetched)
     s3.fetched.clear()
@@ -75,7 +74,8 @@ def test_folders_globs_and_files(s3):
 
 def test_only_the_footers_and_the_chosen_chunks_are_fetched(s3):
     rows = read(s3, "id", "tokens")
-    assert fetched(s3) == sum(footer.serialized_size + 16 for footer in s3.footers)
+    assert len(s3.fetched) == 2
+    assert fetched(s3) <= 2 * 65536
     assert ids(rows) == list(range(ROWS))
     chunks = itertools.product(s3.footers, range(4), [0, 2])
     assert fetched(s3) == sum(f.row_group(g).column(c).total_compressed_size for f, g, c in chunks)
@@ -112,18 +112,20 @@ def test_a_long_range_is_shared_among_requests(s3, monkeypatch):
     assert max(size for _, size in s3.fetched) == 5000
 
 
-def test_a_transient_failure_is_retried(s3):
-    rows, failed = read(s3), set()
-
-    def once_for_each_method(request):
-        if request.method not in failed:
-            failed.add(request.method)
-            return 503, "SlowDown"
-        return None
-
-    s3.failure = once_for_each_method
+@pytest.mark.parametrize("failure", [(503, "SlowDown"), (500, "InternalError"), (429, "Busy")])
+def test_a_transient_failure_is_retried(s3, failure, monkeypatch):
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    s3.failure = lambda request: s3.requests.count(s3.requests[-1]) == 1 and failure
+    s3.requests.clear()
+    rows = read(s3)
+    s3.requests.clear()
     assert ids(rows) == list(range(ROWS))
-    assert failed == {"GET", "HEAD"}
+
+
+def test_a_body_that_breaks_off_is_fetched_again(s3):
+    rows, first = read(s3), iter([True])
+    s3.sending = lambda body: broken_off(body) if next(first, False) else [body]
+    assert ids(rows) == list(range(ROWS))
 
 
 @pytest.mark.parametrize("failure", [(403, "AccessDenied"), (500, "InternalError")])
@@ -131,7 +133,8 @@ def test_a_lasting_failure_is_an_error_and_not_a_short_epoch(s3, failure, monkey
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     rows = read(s3, block_bytes=30_000)
     s3.failure = lambda request: request.method == "GET" and "half=1" in request.path and failure
-    with pytest.raises(gl.DataError, match=r"s3://.*half=1/part.parquet cannot be fetched"):
+    said = rf"s3://.*half=1/part.parquet cannot be fetched: status {failure[0]} .*{failure[1]}"
+    with pytest.raises(gl.DataError, match=said):
         ids(rows)
     s3.reset()
     assert ids(rows) == list(range(ROWS))
@@ -152,6 +155,189 @@ def test_an_object_that_is_replaced_or_deleted(s3):
     s3.filesystem.rm(s3.paths[0])
     with pytest.raises(gl.DataError, match=r"half=0/part\.parquet was deleted"):
         ids(rows)
+
+
+def test_an_object_that_shrinks_or_keeps_its_size_is_noticed(s3):
+    original = s3.filesystem.cat_file(s3.paths[0])
+    for other in original[:20], original[:100] + bytes([original[100] ^ 1]) + original[101:]:
+        s3.filesystem.pipe(s3.paths[0], original)
+        rows = read(s3)
+        s3.filesystem.pipe(s3.paths[0], other)
+        with pytest.raises(gl.DataError, match=r"half=0/part\.parquet was changed"):
+            ids(rows)
+
+
+def test_an_epoch_makes_one_request_for_each_row_group_and_no_other(s3):
+    rows = read(s3)
+    s3.requests.clear()
+    ids(rows)
+    assert sorted(s3.requests) == [("GET", f"/{path}") for path in s3.paths for _ in range(4)]
+
+
+def test_a_small_column_between_two_chosen_ones_costs_no_request(s3):
+    s3.put(f"{s3.bucket}/a.parquet", TABLE.add_column(1, "flag", pa.array([True] * ROWS)))
+    rows = read(s3, "id", "noise", path="a.parquet")
+    s3.requests.clear()
+    assert ids(rows) == list(range(ROWS))
+    assert len(s3.requests) == 1
+
+
+def test_long_footers_take_one_request_once_their_size_is_known(s3, monkeypatch):
+    monkeypatch.setattr("gpuload.sources.footers._FOOTERS_AT_ONCE", 1)
+    for number in range(5):
+        table = pa.table({"id": [number]}).replace_schema_metadata({"note": "x" * 70_000})
+        s3.put(f"{s3.bucket}/long/{number}.parquet", table)
+    rows = read(s3, path="long")
+    assert len(s3.fetched) == 5 + 1
+    assert ids(rows) == list(range(5))
+
+
+def test_footers_are_kept_until_their_file_changes(s3):
+    read(s3)
+    s3.fetched.clear()
+    read(s3, "id")
+    assert not s3.fetched
+    s3.put(s3.paths[1], TABLE[2000:2005])
+    rows = read(s3)
+    assert [path for path, _ in s3.fetched] == [f"/{s3.paths[1]}"]
+    assert ids(rows) == list(range(2005))
+
+
+def test_openers_that_start_together_fetch_each_footer_once(s3):
+    s3.delay = 0.2
+    with ThreadPoolExecutor(3) as pool:
+        assert len(list(pool.map(lambda _: read(s3), range(3)))) == 3
+    assert len(s3.fetched) == 2
+
+
+def test_a_damaged_kept_footer_is_fetched_again(s3):
+    read(s3)
+    one, other = (path for path in footers.folder().iterdir() if not path.suffix)
+    entry = one.read_bytes()
+    for damaged in b"", entry[:-1], entry[:50] + b"?" + entry[51:], other.read_bytes():
+        one.write_bytes(damaged)
+        s3.fetched.clear()
+        read(s3)
+        assert len(s3.fetched) == 1
+        assert one.read_bytes() == entry
+
+
+def test_a_kept_footer_of_format_1_is_found():
+    folder = footers.folder()
+    assert folder.name == "footers-v1"
+    folder.mkdir()
+    (folder / "ed96468bd8b3c5f7b685d57cd105127e").write_bytes(
+        b"81637b9db59ba0f21fa5e0a3ae7e23b3footer"
+    )
+    assert footers.load("s3://bucket/a.parquet", lambda: (100, '"tag"')) == b"footer"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_footers_need_no_writable_cache_folder(s3, tmp_path, monkeypatch):
+    read(s3)
+    for entry in footers.folder().iterdir():
+        entry.unlink()
+        entry.symlink_to(tmp_path / "absent" / "entry")
+    assert ids(read(s3)) == list(range(ROWS))
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("GPULOAD_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert ids(read(s3)) == list(range(ROWS))
+
+
+@pytest.mark.parametrize("path", ["data/half=1", "data/half=1/*", "data/half=1/part.parquet"])
+def test_credentials_may_be_limited_to_the_prefix(s3, path):
+    def policy(request):  # Without the right to list the bucket, S3 answers 403 for no such key.
+        if "prefix" in request.args:
+            allowed = request.args["prefix"].startswith("data/half=1/")
+        else:
+            allowed = request.path == f"/{s3.paths[1]}"
+        return None if allowed else (403, "AccessDenied")
+
+    s3.failure = policy
+    assert ids(read(s3, path=path)) == list(range(2000, ROWS))
+
+
+def test_no_error_holds_a_credential(s3, monkeypatch):
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    options = s3.options | {"key": "HIDDEN" + "KEY\nID", "token": "HIDDEN" + "TOKEN"}
+    with pytest.raises(gl.DataError, match="cannot be fetched") as caught:
+        gl.read_parquet(f"s3://{s3.bucket}/data", storage_options=options)
+    assert "HIDDEN" not in str(caught.value)
+    assert caught.value.__cause__ is caught.value.__context__ is None
+
+
+@pytest.mark.parametrize("protocol", ["filecache", "simplecache", "blockcache"])
+def test_a_caching_file_system_works_cold_and_warm(s3, tmp_path, protocol):
+    options = {"s3": s3.options, protocol: {"cache_storage": str(tmp_path)}}
+    for _ in "cold", "warm":
+        s3.fetched.clear()
+        rows = gl.read_parquet(f"{protocol}::s3://{s3.bucket}/data", storage_options=options)
+        assert ids(rows) == list(range(ROWS))
+    assert not s3.fetched
+
+
+def test_a_stale_copy_in_a_file_cache_is_named(s3, tmp_path):
+    url = f"filecache::s3://{s3.paths[0]}"
+    options = {"s3": s3.options, "filecache": {"cache_storage": str(tmp_path)}}
+    gl.read_parquet(url, storage_options=options)
+    s3.put(s3.paths[0], TABLE)
+    with pytest.raises(gl.DataError, match="holds another version"):
+        gl.read_parquet(url, storage_options=options)
+
+
+def test_a_loader_works_after_a_fork(s3, tmp_path):
+    code = f"""
+        import os, signal, socket, fsspec, s3fs, gpuload as gl
+        from tests.sources.web import guarded, ids
+        socket.getaddrinfo = guarded(socket.getaddrinfo)
+        store = s3fs.S3FileSystem(**{s3.options})
+        wrapped = fsspec.filesystem("dir", path="{s3.bucket}", fs=store)
+        sources = gl.read_parquet("{s3.bucket}/data", filesystem=store), gl.read_parquet(
+            "data", filesystem=wrapped
+        )
+        if os.fork():
+            raise SystemExit(os.wait()[1] != 0)
+        signal.alarm(100)
+        print([ids(rows) == list(range({ROWS})) for rows in sources], flush=True)
+        os._exit(0)
+    """
+    done = python(code)
+    assert done.stdout == "[True, True]\n", done.stderr
+
+
+def test_pyarrows_s3_is_not_asked_about_a_file_at_every_row_group(s3):
+    store = pyarrow.fs.S3FileSystem(
+        access_key="test", secret_key="test", region="eu-west-1", endpoint_override=s3.url
+    )
+    rows = gl.read_parquet(f"{s3.bucket}/data", filesystem=store)
+    s3.requests.clear()
+    assert ids(rows) == list(range(ROWS))
+    assert len(s3.requests) == 8 + 2
+    assert ids(pickle.loads(pickle.dumps(rows))) == list(range(ROWS))
+
+
+def test_a_file_in_memory_that_is_replaced_or_deleted(tmp_path):
+    memory, folder = fsspec.filesystem("memory"), f"/{uuid.uuid4().hex}"
+    data = [write(tmp_path, {"id": [n]}).joinpath("part-0.parquet").read_bytes() for n in (1, 2)]
+    memory.pipe(f"{folder}/a.parquet", data[0])
+    rows = gl.read_parquet(f"memory://{folder}")
+    assert ids(rows) == ids(rows) == [1]
+    memory.pipe(f"{folder}/a.parquet", data[1])
+    with pytest.raises(gl.DataError, match="was changed"):
+        ids(rows)
+    memory.rm(folder, recursive=True)
+    with pytest.raises(gl.DataError, match="was deleted"):
+        ids(rows)
+
+
+def test_a_dead_file_of_a_remote_delta_table_is_reported(s3, tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    for value in 1, 2:
+        deltalake.write_deltalake(tmp_path / "t", pa.table({"id": [value]}), mode="overwrite")
+    s3.filesystem.put(str(tmp_path / "t"), f"{s3.bucket}/t", recursive=True)
+    paths = s3.filesystem.glob(f"{s3.bucket}/t/*.parquet")
+    with pytest.warns(UserWarning, match="1 of the listed files"):
+        assert sorted(ids(gl.read_parquet(paths, filesystem=s3.filesystem))) == [1, 2]
 
 
 def test_a_delta_table_is_refused(s3):

@@ -1,0 +1,156 @@
+"""Requests that fail: which are tried again, and what is said about the rest.
+
+Storage libraries put signed URLs and whole headers into their exceptions. So none of those is
+passed on, not even as a cause.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from http.client import responses
+from typing import Any, TypeVar
+
+import tenacity
+
+from .. import threads
+from ..errors import Error
+from .storage import FetchError, RefusedError, missing
+
+T = TypeVar("T")
+
+_ATTEMPTS = 6
+_FIRST_WAIT = 0.25  # Seconds. Each further wait is twice as long.
+_LONGEST_WAIT = 60.0  # Whatever a server's Retry-After asks for.
+_PATIENCE = 30.0  # Seconds. An attempt may be a whole round of the library's own retries.
+
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+# By name, since aiohttp, botocore, httpx and requests may not be installed.
+_BROKEN_CONNECTIONS = {
+    "ClientConnectionError",
+    "ClientPayloadError",
+    "ConnectionError",
+    "HTTPClientError",
+    "HttpProcessingError",
+    "IncompleteReadError",
+    "NetworkError",
+    "RemoteProtocolError",
+    "TimeoutError",
+    "TimeoutException",
+}
+_REFUSALS = re.compile("ACCESS_DENIED|^Forbidden")  # pyarrow and gcsfs give no status.
+_SECRET_OPTIONS = re.compile("auth|cookie|credential|header|key|pass|sas|secret|token", re.I)
+_SECRET_TEXT = re.compile(
+    r"(?<=://)[^/\s]*(?=@)"  # A URL's user and password.
+    r"|(?<=\S\?)[^\s'\"]*=[^\s'\"]*"  # Its query.
+    r"|(?<=\bheader value ).*|(?<=\bBearer )\S+|(?<=\bBasic )\S+",
+    re.DOTALL,
+)
+
+
+def attempt(request: Callable[[], T], url: str, options: Mapping[str, Any]) -> T:
+    """Make a request about ``url``, of a file system with these options, until it succeeds."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_transient),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS)
+        | (tenacity.stop_after_attempt(2) & tenacity.stop_after_delay(_PATIENCE)),
+        wait=_wait,
+        sleep=_sleep,
+        reraise=True,
+    )
+    try:
+        return retrying(request)
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # Every storage library has its own.
+        failure = _explained(error, url, options)
+    raise failure
+
+
+def _causes(error: BaseException | None) -> Iterator[Any]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status behind an exception, wherever its library keeps it."""
+    if _is_broken(error):
+        return None  # aiohttp makes up a 400 for a response that breaks off.
+    for cause in _causes(error):
+        response = getattr(cause, "response", None)
+        if isinstance(response, dict):
+            return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        for holder, name in (response, "status_code"), (cause, "status"), (cause, "code"):
+            if isinstance(status := getattr(holder, name, None), int) and status >= 300:
+                return status
+    return None
+
+
+def _is_transient(error: BaseException) -> bool:
+    return _is_broken(error) or status_of(error) in _TRANSIENT_STATUSES
+
+
+def _is_broken(error: BaseException) -> bool:
+    kinds = {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
+    return not kinds.isdisjoint(_BROKEN_CONNECTIONS)
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """Back off, with jitter so that ranks do not return together, or as the server asks."""
+    seconds = tenacity.wait_exponential(_FIRST_WAIT)(state) * tenacity.wait_random(0.5, 1.5)(state)
+    error: Any = state.outcome and state.outcome.exception()
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        seconds += int(getattr(error, "response", error).headers["Retry-After"])
+    return min(seconds, _LONGEST_WAIT)
+
+
+def _sleep(seconds: float) -> None:
+    """A loader that is closed does not wait for this."""
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        threads.checkpoint()
+        time.sleep(min(left, 0.1))
+
+
+def _explained(error: Exception, url: str, options: Mapping[str, Any]) -> Exception:
+    status = status_of(error)
+    if status in (404, 410) or (status is None and isinstance(error, FileNotFoundError)):
+        return missing(url)
+    if status is None:
+        reason = f"{type(error).__name__}: {_redacted(str(error), options)}"
+    else:
+        names = responses.get(status, ""), *_s3_codes(error)
+        reason = f"status {status} ({', '.join(dict.fromkeys(filter(None, names)))})"
+    if status in (401, 403) or isinstance(error, PermissionError) or _REFUSALS.search(str(error)):
+        return RefusedError(
+            f"{url} cannot be fetched: {reason}; check the path, and that the credentials or the "
+            "signature allow it and have not expired"
+        )
+    advice = "the connection, or try again later" if _is_transient(error) else "the credentials"
+    return FetchError(f"{url} cannot be fetched: {reason}; check the storage options and {advice}")
+
+
+def _s3_codes(error: BaseException) -> Iterator[str]:
+    """Such as ExpiredToken, whose status is only 400."""
+    for cause in _causes(error):
+        if isinstance(response := getattr(cause, "response", None), dict):
+            code = str(response.get("Error", {}).get("Code"))
+            yield code if code.isalpha() else ""
+
+
+def _redacted(text: str, options: Mapping[str, Any]) -> str:
+    for secret in sorted(_secrets(options), key=len, reverse=True):
+        text = text.replace(secret, "...")
+    return _SECRET_TEXT.sub("...", text)
+
+
+def _secrets(value: Any, secret: bool = False) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _secrets(item, secret or bool(_SECRET_OPTIONS.search(str(name))))
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _secrets(item, secret)
+    elif secret and isinstance(value, str) and value.strip():
+        yield value.strip()
