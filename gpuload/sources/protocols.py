@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fsspec.asyn import sync
+from fsspec.implementations.cached import WholeFileCacheFileSystem
 
 from ..errors import DataError
 from ..formats.files import locked
@@ -16,6 +17,7 @@ from .failures import status_of
 from .remote import Remote, Version, bare
 from .storage import FetchError, Stamp, changed
 
+_S3_CONNECTIONS = 64
 # What signing adds to a URL, at AWS, Google and Azure.
 _SIGNING = re.compile(
     r"(?<=[?&])(X-Amz-[\w-]+|X-Goog-[\w-]+|AWSAccessKeyId|GoogleAccessId|Expires|Key-Pair-Id"
@@ -35,6 +37,16 @@ def storage_for(filesystem: Any) -> Remote:
     }
     names = (kind.__name__ for kind in type(filesystem).__mro__)
     return next((special[name] for name in names if name in special), Remote)(filesystem)
+
+
+def widened(filesystem: Any, options: Mapping[str, Any]) -> Any:
+    """The file system that a URL names, with more than the 10 connections that s3fs allows."""
+    if type(filesystem).__name__ != "S3FileSystem":
+        return filesystem
+    config = {"max_pool_connections": _S3_CONNECTIONS, **filesystem.config_kwargs}
+    fresh = options.get("skip_instance_cache", False)
+    changes = {"config_kwargs": config, "skip_instance_cache": fresh}
+    return type(filesystem)(**filesystem.storage_options | changes)
 
 
 def _total_size(content_range: str | None) -> int | None:
@@ -275,7 +287,7 @@ class Cached(Remote):
             if not filesystem._check_file(given):
                 filesystem.load_cache()  # Another process may have fetched it.
             file = stack.enter_context(filesystem.open(given, "rb"))
-            if getattr(filesystem, "local_file", False):  # A whole copy, not a cache of blocks.
+            if isinstance(filesystem, WholeFileCacheFileSystem):
                 lock.release()
                 self._check_copy(path, os.fstat(file.fileno()))
             else:

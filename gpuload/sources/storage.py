@@ -190,13 +190,13 @@ def locate(paths: Sequence[str], filesystem: Any, options: Any) -> tuple[Storage
     from fsspec.implementations.arrow import ArrowFSWrapper
     from fsspec.implementations.local import LocalFileSystem
 
-    from .protocols import storage_for
+    from .protocols import storage_for, widened
 
     if filesystem is None:
         found = [fsspec.url_to_fs(path, **options or {}) for path in paths]
         if any(each != found[0][0] for each, _ in found):
             raise ValueError("all paths must be on one file system; read each and mix them")
-        filesystem, names = found[0][0], [name for _, name in found]
+        filesystem, names = widened(found[0][0], options or {}), [name for _, name in found]
     elif options:
         raise ValueError("pass filesystem or storage_options, not both")
     else:

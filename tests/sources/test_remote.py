@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import threading
 import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -104,6 +105,13 @@ def test_requests_run_concurrently(s3):
     assert s3.most_at_once == 2
     ids(rows)
     assert s3.most_at_once >= 4
+
+
+def test_more_requests_run_at_once_than_s3fs_allows_by_default(s3):
+    s3.put(s3.paths[0], TABLE[:16], row_group_size=1)
+    rows, everyone = read(s3, path="data/half=0"), threading.Barrier(16, timeout=20)
+    s3.failure = lambda request: everyone.wait() and None
+    assert ids(rows) == list(range(16))
 
 
 def test_a_long_range_is_shared_among_requests(s3, monkeypatch):
