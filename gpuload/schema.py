@@ -1,10 +1,10 @@
 """The types of columns: what they are, how two of them combine, and how they are named."""
 
+import dataclasses
 import difflib
 import html
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
 
@@ -101,19 +101,21 @@ def number_type(dtype: Any) -> pa.DataType:
     return type
 
 
-@dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Field:
     """A column's element type, and the shape of one row, where ``None`` is a varying length."""
 
     type: pa.DataType
     shape: Shape = ()
+    # A column's ``Lists.structs`` for each of its outer axes. It is no part of the type.
+    structs: tuple[int, ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def dtype(self) -> str:
         return numpy_dtype(self.type).name if is_number(self.type) else str(self.type)
 
-    def nested(self, size: int | None) -> "Field":
-        return Field(self.type, (size, *self.shape))
+    def nested(self, size: int | None, structs: int = 0) -> "Field":
+        return Field(self.type, (size, *self.shape), (structs, *self.structs))
 
     def __repr__(self) -> str:
         axes = ", ".join("?" if size is None else str(size) for size in self.shape)
@@ -164,6 +166,12 @@ def names_of(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"{argument} must be a column name or a list of them, not {value!r}")
     return tuple(dict.fromkeys(names))
+
+
+def parents(name: str) -> list[str]:
+    """The structs that a column may lie in, innermost first: ``"a.b"`` and ``"a"`` for "a.b.c"."""
+    parts = name.split(".")
+    return [".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
 
 
 def select(known: Collection[str], selectors: Iterable[Selector]) -> list[str]:

@@ -14,10 +14,11 @@ import pyarrow as pa
 from ..devices import CPU, Host
 from ..errors import DataError
 from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, is_object, storage
-from .column import Column, Lists, Values, as_lists, folded, map_rows, with_nulls
+from .column import Column, Lists, Values, as_lists, folded, in_struct, map_rows, with_nulls
 
 _VIEWS = pa.ListViewType, pa.LargeListViewType
 _LISTS = pa.ListType, pa.LargeListType, pa.MapType, *_VIEWS
+_STRUCTS = b"gpuload.structs"  # Keeps ``Lists.structs`` through a frame or a cache.
 
 
 def fields(name: str, type: pa.DataType) -> Iterator[tuple[str, Field]]:
@@ -83,13 +84,14 @@ def leaves(array: pa.Array) -> list[Column]:
 
         return leaves(run_end_decode(array))
     if pa.types.is_struct(type):
-        return [leaf for child in array.flatten() for leaf in leaves(child)]
+        return [in_struct(leaf) for child in array.flatten() for leaf in leaves(child)]
     if pa.types.is_fixed_size_list(type):
         return _fixed_lists(array)
     if isinstance(type, _LISTS):
         starts, lengths, first, last = _spans(array)
         items = leaves(array.values.slice(first, last - first))
-        return [Lists(starts, lengths, leaf, _validity(array)).checked() for leaf in items]
+        valid, structs = _validity(array), int((type.field(0).metadata or {}).get(_STRUCTS, 0))
+        return [Lists(starts, lengths, leaf, valid, structs=structs).checked() for leaf in items]
     return [_byte_strings(array)]
 
 
@@ -208,10 +210,13 @@ def to_arrow(column: Column) -> pa.Array:
     if column.is_bytes:
         return _objects(column, mask, offsets)
     items = to_arrow(column.items)
+    item = pa.field(
+        "item", items.type, metadata={_STRUCTS: str(column.structs)} if column.structs else None
+    )
     if np.array_equal(column.starts, offsets[:-1]):
-        kind, buffers = pa.large_list(items.type), [offsets]
+        kind, buffers = pa.large_list(item), [offsets]
     else:
-        kind, buffers = pa.large_list_view(items.type), [column.starts, column.lengths]
+        kind, buffers = pa.large_list_view(item), [column.starts, column.lengths]
     return pa.Array.from_buffers(kind, rows, [mask, *map(pa.py_buffer, buffers)], children=[items])
 
 

@@ -44,6 +44,7 @@ class Lists:
     valid: Array | None = None  # A null list is empty, unless it has a size.
     size: int | None = None  # The length of every row, where the schema promises one.
     step: int = 1
+    structs: int = 0  # How many enclose it. That tells a struct of lists from a list of structs.
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -54,7 +55,9 @@ class Lists:
 
     @property
     def field(self) -> Field:
-        return self.items.field if self.is_bytes else self.items.field.nested(self.size)
+        return (
+            self.items.field if self.is_bytes else self.items.field.nested(self.size, self.structs)
+        )
 
     def checked(self) -> "Lists":
         ends = self.starts + self.lengths
@@ -84,6 +87,21 @@ def with_leaf(column: Column, leaf: Column) -> Column:
 
 def leaf_of(column: Column) -> Column:
     return column if isinstance(column, Values) or column.is_bytes else leaf_of(column.items)
+
+
+def in_struct(column: Column) -> Column:
+    """Note that a column is a field of one more struct."""
+    if isinstance(column, Values) or column.is_bytes:
+        return column
+    return replace(column, items=in_struct(column.items), structs=column.structs + 1)
+
+
+def enclosed_like(column: Column, was: Field) -> Column:
+    """Give back ``Lists.structs`` to a column that was taken apart and put together again."""
+    if isinstance(column, Values) or not was.structs or len(column.field.shape) != len(was.shape):
+        return column
+    items = enclosed_like(column.items, Field(was.type, was.shape[1:], was.structs[1:]))
+    return replace(column, items=items, structs=was.structs[0])
 
 
 def map_rows(column: Column, change: Callable[[Array], Array]) -> Column:

@@ -10,12 +10,32 @@ import pyarrow as pa
 
 from ..devices import CPU
 from ..errors import DataError
-from ..schema import Field, is_float, is_number, is_object, number_type, numpy_dtype, storage
+from ..schema import (
+    Field,
+    is_float,
+    is_number,
+    is_object,
+    number_type,
+    numpy_dtype,
+    parents,
+    storage,
+)
 from . import arrow
 from .block import Block
 from .cast import without_nulls
-from .column import Column, Lists, Values, folded, map_rows, with_nulls
+from .column import (
+    Column,
+    Lists,
+    Values,
+    enclosed_like,
+    folded,
+    in_struct,
+    levels,
+    map_rows,
+    with_nulls,
+)
 from .spans import offsets_of
+from .structs import Member, StructRow
 
 Row = dict[str, Any]
 
@@ -30,8 +50,30 @@ def to_rows(block: Block) -> Iterator[Row]:
         with block.device.working("rows"):
             part = block.slice(start, min(start + _ROWS_AT_ONCE, block.rows)).compacted().to(CPU)
         columns = {name: _to_values(name, column) for name, column in part.stored.items()}
-        for row in range(part.rows):
-            yield {name: values[row] for name, values in columns.items()}
+        rows = ({name: values[row] for name, values in columns.items()} for row in range(part.rows))
+        dotted = {name: column for name, column in part.stored.items() if "." in name}
+        yield from _with_structs(rows, dotted) if dotted else rows
+
+
+def _with_structs(rows: Iterator[Row], dotted: Mapping[str, Column]) -> Iterator[Row]:
+    members = {name: Member.of(name, column.field) for name, column in dotted.items()}
+    exact = {
+        name: to_objects(name, column) for name, column in dotted.items() if _hides_nulls(column)
+    }
+    for number, values in enumerate(rows):
+        row = StructRow(values)
+        row.members, row.exact = members, {name: each[number] for name, each in exact.items()}
+        yield row
+
+
+def _hides_nulls(column: Column) -> bool:
+    field, valid = column.field, levels(column)[1].valid
+    return (
+        bool(field.shape)
+        and pa.types.is_floating(field.type)
+        and valid is not None
+        and not valid.all()
+    )
 
 
 def to_objects(name: str, column: Column) -> list[Any]:
@@ -96,11 +138,26 @@ def _blanked(rows: list[Any], valid: Any) -> list[Any]:
 
 
 def from_rows(rows: Sequence[Any], hints: Mapping[str, Field]) -> Block:
-    """Infer columns from dicts or dataclasses. ``hints`` are the fields that they came from."""
-    columns: dict[str, Column] = {}
-    for name, values in _transposed(rows, "").items():
-        columns |= from_values(name, values, hints.get(name))
-    return Block(CPU, columns, len(rows))
+    """Infer columns from dicts or dataclasses. ``hints`` are the fields that they came from.
+
+    A value under the name of one of their structs replaces that struct's dotted columns.
+    """
+    given = _transposed(rows, "")
+    structs = {parent for name in hints for parent in parents(name)} - hints.keys()
+    returned = structs & given.keys()
+    columns: dict[str, Column | None] = {}
+    for name, values in given.items():
+        if name in hints and not returned.isdisjoint(parents(name)):
+            columns.setdefault(name, None)  # Its replacement takes its place.
+            continue
+        for key, column in from_values(name, values, hints.get(name)).items():
+            if key in structs and pa.types.is_null(column.field.type):
+                # Only None and empty lists do not show the fields, which other rows will have.
+                columns |= {field: column for field in hints if field.startswith(f"{key}.")}
+            else:
+                kept = key == name and name in hints
+                columns[key] = enclosed_like(column, hints[name]) if kept else column
+    return Block(CPU, {n: c for n, c in columns.items() if c is not None}, len(rows))
 
 
 def _is_record(value: Any) -> bool:
@@ -136,7 +193,7 @@ def from_values(name: str, values: Sequence[Any], hint: Field | None) -> dict[st
     sample = next((value for value in values if value is not None), None)
     if _is_record(sample):
         fields = _transposed(values, f"{name}.").items()
-        return {n: c for key, v in fields for n, c in from_values(key, v, None).items()}
+        return {n: in_struct(c) for key, v in fields for n, c in from_values(key, v, None).items()}
     try:
         if isinstance(sample, list | tuple | range) or getattr(sample, "ndim", False):
             return _from_sequences(name, values, hint)

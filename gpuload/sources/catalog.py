@@ -1,13 +1,12 @@
 """One schema for many files, and the origin of each of its columns in each file."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 import pyarrow as pa
 
 from ..errors import DataError
-from ..schema import Field, Schema, Selector, is_float, promote, select
+from ..schema import Field, Schema, Selector, is_float, parents, promote, select
 from . import hive, spark
 from .footers import File
 from .layout import Layout
@@ -83,7 +82,7 @@ class Catalog:
         if name in layout.structs:
             return None
         # Writers leave out the fields, or the whole type, of a struct where no row has them.
-        for parent in _parents(name):
+        for parent in parents(name):
             if parent in layout.structs:
                 sibling = next(leaf for leaf in layout.leaves if leaf.startswith(f"{parent}."))
                 return Nulls(layout.structs[parent], sibling)
@@ -137,20 +136,15 @@ def _leaf_names(layouts: Iterable[Layout]) -> list[str]:
     for layout in layouts:
         known = set(names)
         for name in (name for name in layout.leaves if name not in known):
-            parents = [parent for parent in _parents(name) if known and parent in layout.structs]
+            structs = [parent for parent in parents(name) if known and parent in layout.structs]
             relatives = (
                 place
-                for parent in parents
+                for parent in structs
                 for place in range(len(names), 0, -1)
                 if f"{names[place - 1]}.".startswith(f"{parent}.")
             )
             names.insert(next(relatives, len(names)), name)
     return names
-
-
-def _parents(name: str) -> Iterator[str]:
-    """Those of ``"a.b.c"`` are ``"a.b"`` and ``"a"``."""
-    return (name[: dot.start()] for dot in reversed(list(re.finditer(r"\.", name))))
 
 
 def _only_nulls(file: File, name: str) -> bool:

@@ -38,7 +38,7 @@ class Parquet:
         self.locate = locate
 
     def extents(self) -> Iterator[Extent]:
-        return row_groups.extents(self.groups, self.schema, self.block_bytes)
+        return row_groups.extents(self.groups, self.schema, self.block_bytes, self.locate)
 
     @property
     def files(self) -> list[File]:

@@ -54,6 +54,7 @@ class Reading:
         locate: Locate,
     ) -> None:
         self._context, self._reader, self._parts, self._fields = context, reader, parts, fields
+        self._locate = locate
         self._origins = {
             file: {name: locate(file, name, field) for name, field in fields.items()}
             for file in dict.fromkeys(part.file for part in parts)
@@ -101,7 +102,7 @@ class Reading:
             return
         groups = list(dict.fromkeys(rows[:2] for rows in self._parts))
         totals = dict.fromkeys(groups, 0)
-        for extent in row_groups.extents(groups, self._fields, 2**63):
+        for extent in row_groups.extents(groups, self._fields, 2**63, self._locate):
             totals[extent.rows[:2]] += extent.nbytes
         for rows in self._parts:
             count = rows.stop - rows.start

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from ..formats.estimates import chunk_bytes
-from ..schema import Schema, is_object, storage
+from ..schema import Field, Schema, is_object, storage
 from . import chunks
 from .footers import File
+from .origins import Locate, Nulls, Origin
+from .spark import Vector
 
 MAX_ELEMENTS = 2**31 - 1  # Of one column in one cuDF read.
 
@@ -38,7 +41,7 @@ class Extent(NamedTuple):
 
 
 def extents(
-    groups: Sequence[tuple[File, int]], schema: Schema, block_bytes: int
+    groups: Sequence[tuple[File, int]], schema: Schema, block_bytes: int, locate: Locate
 ) -> Iterator[Extent]:
     """One extent a row group, or several where it is too large for a block."""
     flat = {name: f for name, f in schema.items() if not f.shape and not is_object(f.type)}
@@ -53,9 +56,36 @@ def extents(
             statistics = is_object(field.type) and chunks.statistics(chunk, leaf.physical_type)
             nbytes += chunk_bytes(chunk, statistics or None, field, rows)
             elements = max(elements, chunk.num_values)
+        for name in others.keys() - file.layout.leaves.keys():
+            nbytes += _derived_bytes(locate(file, name, others[name]), others[name], file, group)
         # Half the limit, since rows differ in length.
         parts = min(rows, max(1, -(-nbytes // block_bytes), -(-2 * elements // MAX_ELEMENTS)))
         for part in range(parts):
             start, stop = rows * part // parts, rows * (part + 1) // parts
             origin = Rows(file, group, start, stop, math.ceil(elements * (stop - start) / rows))
             yield Extent(origin, nbytes * (stop - start) // rows, number)
+
+
+def _derived_bytes(origin: Origin, field: Field, file: File, group: int) -> int:
+    """The size of a column that is not a leaf of the file. A constant counts as nothing."""
+    if isinstance(origin, Vector):
+        sizes, values = file.chunks(group, [f"{origin.name}.size", f"{origin.name}.values"])
+        return vector_bytes(sizes, chunks.statistics(sizes, "INT32"), values)
+    if isinstance(origin, Nulls):
+        return null_bytes(field, file.metadata.row_group(group).num_rows)
+    return 0
+
+
+def vector_bytes(sizes: Any, statistics: Any, values: Any) -> int:
+    """A chunk of Spark's vectors, as if each were as long as the longest sparse one."""
+    longest = 0 if statistics is None else statistics.max
+    return 16 * sizes.num_values + 8 * max(values.num_values, longest * sizes.num_values)
+
+
+def null_bytes(field: Field, rows: int) -> int:
+    """A column of lists or objects that a file lacks. Axes of a fixed size have their slots."""
+    fixed = list(takewhile(lambda size: size is not None, field.shape))
+    is_tensor = len(fixed) == len(field.shape) and not is_object(field.type)
+    return (
+        rows * math.prod(filter(None, fixed)) * (storage(field.type).itemsize if is_tensor else 16)
+    )

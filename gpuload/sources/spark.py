@@ -13,7 +13,6 @@ from ..columns.spans import offsets_of
 from ..devices import CPU
 from ..errors import DataError
 from ..schema import Field
-from . import chunks
 from .footers import File
 from .layout import Layout
 
@@ -61,13 +60,6 @@ class Vector(NamedTuple):
 
     def column(self, decoded: Block) -> Column:
         return _dense(self.name, *decoded.select(self.leaves).compacted().stored.values())
-
-    def estimate(self, file: File, group: int) -> int:
-        """The decoded size in a row group. It decides the blocks, so it never changes."""
-        sizes, values = file.chunks(group, [f"{self.name}.size", f"{self.name}.values"])
-        statistics = chunks.statistics(sizes, "INT32")
-        longest = 0 if statistics is None else statistics.max
-        return 16 * sizes.num_values + 8 * max(values.num_values, longest * sizes.num_values)
 
 
 def _dense(name: str, *parts: Column) -> Column:

@@ -1,0 +1,89 @@
+"""A struct is stored as a column for each field, and a row puts it together on request."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..schema import Field
+
+
+class Member(NamedTuple):
+    """What a row must know of a dotted column to rebuild the structs around it."""
+
+    type: pa.DataType
+    outer_axes: tuple[int, ...]  # For each of them, outermost first, the lists that it lies in.
+
+    @staticmethod
+    def of(name: str, field: Field) -> "Member":
+        return Member(field.type, tuple(_outer_axes(field, n) for n in range(name.count("."))))
+
+
+def _outer_axes(field: Field, level: int) -> int:
+    """An axis of a fixed size is a tensor's, unless a list of structs lies within it."""
+    outer = 0
+    for axis, (size, structs) in enumerate(zip(field.shape, field.structs, strict=False), 1):
+        if structs > level:
+            break
+        outer = axis if size is None else outer
+    return outer
+
+
+class StructRow(dict[str, Any]):
+    """A row with dotted keys, which also gives a copy of each struct by its own name.
+
+    ``exact`` has the values of the columns whose arrays show a null as NaN.
+    """
+
+    __slots__ = "exact", "members"
+
+    members: Mapping[str, Member]
+    exact: Mapping[str, Any]
+
+    def __missing__(self, name: str) -> Any:
+        if not (keys := self._keys_under(name)):
+            raise KeyError(name)
+        values = {k: _plain(self.exact.get(k, self[k]), self.members[k].type) for k in keys}
+        return _struct(values, self.members, name.count("."), 0)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self or self._keys_under(name) else default
+
+    def _keys_under(self, name: object) -> list[str]:
+        return [key for key in self.members if key.startswith(f"{name}.") and key in self]
+
+
+def _plain(value: Any, type: pa.DataType) -> Any:
+    """Copy a value to Python's own types, as pyarrow would give it."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind not in "mM":
+            return value.tolist()
+        times = pa.array(value.ravel()).cast(type).to_pylist()
+        return np.array(times, object).reshape(value.shape).tolist()
+    return [_plain(item, type) for item in value] if isinstance(value, list) else value
+
+
+def _struct(values: dict[str, Any], members: Mapping[str, Member], level: int, axes: int) -> Any:
+    """Build the struct that the keys name up to their part ``level``, ``axes`` lists deep."""
+    if all(value is None for value in values.values()):
+        return None
+    if all(members[key].outer_axes[level] > axes for key in values) and _line_up(values):
+        items = (
+            dict(zip(values, item, strict=True)) for item in zip(*values.values(), strict=True)
+        )
+        return [_struct(item, members, level, axes + 1) for item in items]
+    struct: dict[str, Any] = {}
+    inner: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        field, *rest = key.split(".")[level + 1 :]
+        struct[field] = value
+        if rest:
+            inner.setdefault(field, {})[key] = value
+    return struct | {f: _struct(each, members, level + 1, axes) for f, each in inner.items()}
+
+
+def _line_up(values: dict[str, Any]) -> bool:
+    """Columns that only have dots in their names need not."""
+    lengths = {len(value) if isinstance(value, list) else None for value in values.values()}
+    return len(lengths) == 1 and None not in lengths
