@@ -1,137 +1,169 @@
-"""The file that ``doctor`` loads, its pipelines, and what plain loops say they must give."""
+"""What ``gpuload doctor`` checks.
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+An op adds a line to ``OPS``: a name, and a pipeline over the rows of ``samples.table()``. Both
+readers must then give the CPU's bytes on the GPU. An ``Oracle`` checks the CPU's batches too.
+"""
+
+from functools import partial
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..batches import Batches
 from ..batching.layouts import Ragged
 from ..dataset import Dataset
-from ..inputs import read_parquet
+from ..schema import is_object
+from . import loops, samples
+from .loops import Batch
+from .trials import Check, Items, Oracle
 
-_ROWS = 600
 _SCALARS = "id", "small", "flag", "x", "station"
 
-_Batch = dict[str, Any]
-_Items = Iterator[tuple[Any, ...]]
 
-
-@cache
-def _sample() -> pa.Table:
-    random = np.random.default_rng(0)
-    offsets = np.cumsum([0, *random.integers(0, 40, _ROWS)], dtype=np.int32)
-    tokens = random.integers(1, 50_000, offsets[-1], np.int32)
-    columns = {
-        "id": np.arange(_ROWS) + 2**53,
-        "small": random.integers(-128, 128, _ROWS, np.int8),
-        "flag": random.random(_ROWS) < 0.5,
-        "x": random.random(_ROWS, np.float32),
-        "station": [f"station {row // 70}" for row in range(_ROWS)],
-        "holes": pa.array(np.arange(_ROWS), mask=random.random(_ROWS) < 0.2),
-        "tokens": pa.ListArray.from_arrays(offsets, tokens),
-    }
-    return pa.table(columns)
-
-
-def write_sample(folder: Path) -> Path:
-    path = folder / "sample.parquet"
-    codecs = {"tokens.list.element": "zstd", "id": "snappy", "x": "gzip"}
-    pq.write_table(_sample(), path, row_group_size=50, compression=codecs)
-    return path
-
-
-class Check(NamedTuple):
-    name: str
-    pipeline: Callable[[Dataset], Batches]
-    delivered: Callable[[_Batch], _Items]
-    expected: Callable[[list[_Batch]], _Items]  # From the file's rows, in any order.
-
-    def batches(self, path: Path) -> Batches:
-        return self.pipeline(read_parquet(path, block_bytes=48 << 10))
-
-    def fault(self, batches: Iterable[_Batch]) -> str | None:
-        found = Counter(item for batch in batches for item in self.delivered(batch))
-        same = found == Counter(self.expected(_sample().to_pylist()))
-        return None if same else "the batches do not hold the file's values"
-
-
-def _scalars(batch: _Batch) -> _Items:
+def _scalars(batch: Batch) -> Items:
     return zip(*(np.asarray(batch[name]).tolist() for name in (*_SCALARS, "holes")), strict=True)
 
 
-def _scalars_of(rows: list[_Batch]) -> _Items:
+def _scalars_of(rows: list[Batch]) -> Items:
     for row in rows:
         yield *(row[name] for name in _SCALARS), -1 if row["holes"] is None else row["holes"]
 
 
-def _padded(batch: _Batch) -> _Items:
+def _padded(batch: Batch) -> Items:
     for id, row, length in zip(batch["id"], batch["tokens"], batch["tokens_length"], strict=True):
         yield int(id), *row[:length].tolist(), *row[length:].nonzero()[0]
 
 
-def _ragged(batch: _Batch) -> _Items:
+def _ragged(batch: Batch) -> Items:
     for id, (start, stop) in zip(batch["id"], pairwise(batch["tokens_offsets"]), strict=True):
         yield int(id), *batch["tokens"][start:stop].tolist()
 
 
-def _lists_of(rows: list[_Batch]) -> _Items:
+def _lists_of(rows: list[Batch]) -> Items:
     return ((row["id"], *row["tokens"]) for row in rows)
 
 
-def _windows(batch: _Batch) -> _Items:
+def _windows(batch: Batch) -> Items:
     return ((key, *x.tolist()) for key, x in zip(batch["station"], batch["x"], strict=True))
 
 
-def _windows_of(rows: list[_Batch]) -> _Items:
+def _windows_of(rows: list[Batch]) -> Items:
     for first in range(len(rows) - 7):
         if rows[first]["station"] == rows[first + 7]["station"]:
             yield rows[first]["station"], *(row["x"] for row in rows[first : first + 8])
 
 
-def _segments(batch: _Batch) -> _Items:
+def _segments(batch: Batch) -> Items:
     tokens, segments = batch["tokens"].ravel(), batch["segment_ids"].ravel()
     spans = pairwise(batch["cu_seqlens"])
     return (tuple(tokens[start:stop].tolist()) for start, stop in spans if segments[start])
 
 
-CHECKS = (
+def _ids(batch: Batch) -> Items:
+    return zip(batch["id"].tolist())
+
+
+def _with_sum(frame: Any) -> Any:
+    return {"id": frame["id"], "sum": frame["x"] + frame["y"]}
+
+
+OPS = (
     Check(
         "decode",
         lambda rows: rows.select(*_SCALARS, "holes").fill_null(holes=-1).batch(64),
-        _scalars,
-        _scalars_of,
+        Oracle(_scalars, _scalars_of),
     ),
     Check(
         "shuffle, bucket",
         lambda rows: rows.select("id", "tokens").shuffle().bucket("tokens", max_tokens=512),
-        _padded,
-        _lists_of,
+        Oracle(_padded, _lists_of),
     ),
     Check(
         "ragged",
         lambda rows: rows.select("id", "tokens").batch(64, layouts={"tokens": Ragged()}),
-        _ragged,
-        _lists_of,
+        Oracle(_ragged, _lists_of),
     ),
     Check(
         "window",
         lambda rows: (
             rows.select("station", "x").window(8, 1, by="station", drop_remainder=True).batch(64)
         ),
-        _windows,
-        _windows_of,
+        Oracle(_windows, _windows_of),
     ),
     Check(
         "pack",
         lambda rows: rows.select("tokens").pack("tokens", 128).batch(8),
-        _segments,
-        lambda rows: (tuple(row["tokens"]) for row in rows if row["tokens"]),
+        Oracle(_segments, lambda rows: (tuple(row["tokens"]) for row in rows if row["tokens"])),
+    ),
+    Check(
+        "map",
+        lambda rows: rows.map(_with_sum).batch(64),
+        Oracle(
+            lambda batch: zip(batch["id"].tolist(), batch["sum"].tolist(), strict=True),
+            lambda rows: ((row["id"], float(np.float32(row["x"] + row["y"]))) for row in rows),
+        ),
+    ),
+    Check(
+        "filter",
+        lambda rows: rows.filter(lambda f: f["x"] < f["y"]).select("id", "tokens").batch(64),
+        Oracle(_ids, lambda rows: ((row["id"],) for row in rows if row["x"] < row["y"])),
+    ),
+    Check(
+        "filters",
+        lambda rows: rows.select("id").batch(64),
+        Oracle(_ids, lambda rows: ((r["id"],) for r in rows if r["x"] > 0.25 and r["small"] != 7)),
+        options={"filters": [("x", ">", 0.25), ("small", "!=", 7)]},
     ),
 )
+
+
+def _everything(rows: Dataset) -> Batches:
+    numbers = {name: 0 for name, field in rows.schema.items() if not is_object(field.type)}
+    return (rows.fill_null(**numbers) if numbers else rows).batch(256)
+
+
+_ENCODINGS = {
+    "id": "DELTA_BINARY_PACKED",
+    "flag": "RLE",
+    "x": "BYTE_STREAM_SPLIT",
+    "station": "DELTA_BYTE_ARRAY",
+    "tokens.list.element": "DELTA_BINARY_PACKED",
+}
+_FILES = {
+    **{family: samples.of_types(types) for family, types in samples.TYPES.items()},
+    **{f"codec {codec}": samples.usual(compression=codec) for codec in samples.CODECS},
+    "encodings": samples.usual(use_dictionary=False, column_encoding=_ENCODINGS),
+    "pages of version 2": samples.usual(data_page_version="2.0", write_page_index=True),
+    "a large row group": samples.usual(row_group_size=samples.ROWS, data_page_size=1024),
+    "mixed writers": samples.by_several_writers,
+}
+FILES = tuple(Check(name, _everything, files=write) for name, write in _FILES.items())
+
+
+def _tensors(rows: Dataset) -> Batches:
+    return rows.select("small", "flag", "x", "tokens").shuffle().batch(16)
+
+
+_of_small_slabs = partial(
+    Check,
+    pipeline=lambda rows: rows.batch(256),
+    files=samples.counting,
+    options={"block_bytes": 2048},
+)
+LOOPS = (
+    _of_small_slabs("two loaders", loop=loops.two_loaders, remedy="use one loader at a time"),
+    _of_small_slabs(
+        "stream race",
+        loop=loops.racing,
+        remedy="wait for each step's kernels before you drop its batch",
+    ),
+    _of_small_slabs(
+        "graph capture",
+        loop=loops.capturing,
+        remedy="pass prefetch=0 to Loader, or capture graphs before the loop begins",
+    ),
+    *(Check(name, _tensors, loop=partial(loops.in_framework, name)) for name in ("torch", "jax")),
+)
+
+CHECKS = *OPS, *FILES, *LOOPS

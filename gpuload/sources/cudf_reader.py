@@ -27,6 +27,13 @@ def read(device: Cuda, parts: Sequence[Rows], names: Sequence[str]) -> list[Bloc
     return [_read(device, together, names) for together in _calls(parts)]
 
 
+def read_whole(device: Cuda, paths: list[str]) -> plc.io.TableWithMetadata:
+    """cuDF's bare read, which an epoch's time is compared with."""
+    return _decode(
+        device, plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo(paths)).build()
+    )
+
+
 def _calls(parts: Sequence[Rows]) -> Iterator[list[Rows]]:
     """One call takes whole row groups of one schema, or else a single range of rows."""
     together: list[Rows] = []

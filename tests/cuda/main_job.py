@@ -13,13 +13,13 @@ from tests.cuda import standins
 from tests.cuda.compare import assert_same
 
 
-def relabel(frame):
+def with_sum(frame):
     frames.add(type(frame).__module__.partition(".")[0])
-    return {"document": frame["id"], "tokens": frame["tokens"]}
+    return {"twice": frame["id"] + frame["id"], "tokens": frame["tokens"]}
 
 
 def text(folder):
-    rows = gl.read_parquet(folder, ["id", "tokens"], block_bytes=1 << 19).map(relabel)
+    rows = gl.read_parquet(folder, ["id", "tokens"], block_bytes=1 << 19).map(with_sum)
     return rows.shuffle().bucket("tokens", max_tokens=4096)
 
 

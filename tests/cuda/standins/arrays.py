@@ -270,6 +270,7 @@ cupy = _Module(
             streamCaptureModeGlobal=real.cuda.runtime.streamCaptureModeGlobal,
             streamCaptureModeThreadLocal=real.cuda.runtime.streamCaptureModeThreadLocal,
             CUDARuntimeError=real.cuda.runtime.CUDARuntimeError,
+            getDeviceProperties=lambda device: {"name": b"Stand-in", "major": 9, "minor": 0},
             memGetInfo=runtime.memory_info,
             pointerGetAttributes=runtime.pointer_attributes,
         ),

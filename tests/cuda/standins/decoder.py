@@ -35,6 +35,7 @@ def install(patch):
     patch.setattr(plc.io.parquet, "ParquetReaderOptions", SimpleNamespace(builder=_builder))
     patch.setattr(plc.io.parquet, "read_parquet", _read_parquet)
     patch.setattr(plc.io.parquet_metadata, "read_parquet_footers", _footers)
+    patch.setattr(plc.binaryop, "binary_operation", _binary_operation)
     patch.setattr(rmm.mr, "CudaAsyncMemoryResource", Pool)
     for ordinal in range(runtime.GPUS):
         rmm.mr.set_per_device_resource(ordinal, rmm.mr.CudaMemoryResource())
@@ -126,6 +127,23 @@ def _read_parquet(*arguments, **keywords):
     columns = [column_of(table[name].combine_chunks(), schemas[name]) for name in names]
     stream.synchronize()
     return plc.io.TableWithMetadata(plc.Table(columns), [(name, []) for name in names])
+
+
+def _binary_operation(left, right, operator, type):
+    """Enough for a user's function to add and compare columns. It runs late, on stream 0."""
+
+    def values(column):
+        assert not column.null_count() and not column.offset()
+        dtype = column.type().to_arrow().to_pandas_dtype()
+        return asarray(column.data())._host.view(dtype)[: column.size()]
+
+    data = _buffer(np.full(left.size() * plc.types.size_of(type), runtime.POISON, np.uint8))
+    result = plc.Column(type, left.size(), data, None, 0, 0, [])
+    compute = getattr(np, operator.name.lower())
+    # Bare addresses, as a kernel has them: the columns may be dropped before it runs.
+    a, b, out = (runtime.unowned(values(column)) for column in (left, right, result))
+    runtime.Stream.null.enqueue(lambda: compute(a, b, out=out))
+    return result
 
 
 def _buffer(host):

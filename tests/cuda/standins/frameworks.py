@@ -19,6 +19,12 @@ class Tensor(np.ndarray):
     def to(self, device):
         return self
 
+    def cpu(self):
+        return self
+
+    def numpy(self):
+        return np.asarray(self)
+
 
 def torch(patch, device=None, stream=runtime.Stream.null):
     """``device`` is the current one, or None before torch has initialised CUDA."""

@@ -5,6 +5,7 @@ overwritten as early as it may. So a missing wait gives wrong bytes every time. 
 forbids during a graph's capture raises, and breaks the capture.
 """
 
+import ctypes
 import itertools
 import math
 import threading
@@ -237,6 +238,12 @@ class _Allocation:
             self.pool.cached += self.size
             _freed.append(host)
             self.stream.queue.append(overwrite) if self.stream.queue else overwrite()
+
+
+def unowned(host):
+    """View the same memory, without keeping it alive."""
+    buffer = (ctypes.c_char * host.nbytes).from_address(host.ctypes.data)
+    return np.frombuffer(buffer, host.dtype)
 
 
 class MemoryPointer:
