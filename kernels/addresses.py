@@ -51,6 +51,19 @@ def load(builder: Any, address: Any, dtype: Any) -> Any:
     return builder.zext(builder.load(builder.inttoptr(address, dtype.as_pointer())), _LONG)
 
 
+@_primitive(int64, int64, int64, _DTYPE)
+def load_element(builder: Any, array: Any, index: Any, dtype: Any) -> Any:
+    """Unlike a loop of ``load``, a loop of this can be vectorised."""
+    element = builder.gep(builder.inttoptr(array, dtype.as_pointer()), [index])
+    return builder.zext(builder.load(element), _LONG)
+
+
+@_primitive(int64, int64, _DTYPE)
+def load_unaligned(builder: Any, address: Any, dtype: Any) -> Any:
+    """One load on a CPU, and one for each byte on a GPU."""
+    return builder.zext(builder.load(builder.inttoptr(address, dtype.as_pointer()), align=1), _LONG)
+
+
 @_primitive(void, int64, _DTYPE, int64)
 def store(builder: Any, address: Any, dtype: Any, value: Any) -> None:
     builder.store(builder.trunc(value, dtype), builder.inttoptr(address, dtype.as_pointer()))
@@ -145,7 +158,9 @@ def memcpy(builder: Any, target: Any, source: Any, size: Any) -> None:
 
 @_primitive(void, int64)
 def prefetch(builder: Any, address: Any) -> None:
-    """A hint, which is harmless at any address."""
+    """A hint, which is harmless at any address. A GPU needs none: it switches threads instead."""
+    if builder.module.triple.startswith("nvptx"):
+        return
     pointer = _BYTE.as_pointer()
     kind = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
     fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
