@@ -82,6 +82,7 @@ def _join(device: Device, columns: Sequence[Column]) -> Column:
         lengths=device.concatenate([column.lengths for column in lists]),
         items=_join(device, [column.items for column in lists]),
         valid=valid,
+        structs=max(column.structs for column in lists),
     )
 
 
