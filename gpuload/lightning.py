@@ -56,9 +56,10 @@ class DataModule(LightningDataModule):
         sampler = self.trainer.distributed_sampler_kwargs
         ranks = {"rank": sampler["rank"], "world_size": sampler["num_replicas"]} if sampler else {}
         if ranks != self._ranks:
-            position = self._train.loader.state_dict()
+            earlier = self._train
             self._make_loaders(ranks)
-            self._train.load_state_dict(position)
+            if earlier.moved:
+                self._train.load_state_dict(earlier.loader.state_dict())
 
     def train_dataloader(self) -> Stream:
         self._follow_strategy()

@@ -5,8 +5,10 @@ from itertools import islice
 from typing import Any
 
 from .batches import Batches
-from .errors import whole
+from .errors import StateError, whole
 from .loader import Loader
+
+_ALL_RANKS_VERSION = 1
 
 
 class Stream:
@@ -17,8 +19,9 @@ class Stream:
     """
 
     def __init__(self, batches: Batches, steps: int | None = None, **options: Any) -> None:
-        self._one_epoch = Loader(batches, "torch", **options)
         self._steps = None if steps is None else whole("steps", steps)
+        self._one_epoch = Loader(batches, "torch", steps=steps, **options)
+        self.moved = False  # Whether it may have left its start.
         self._counted: dict[int, int] = {}  # By world size: a trainer may ask before it has ranks.
         self.next_loop: int | None = None  # Its steps, if it is to end early.
         self.loader = Loader(batches.repeat(), "torch", **options)
@@ -36,14 +39,37 @@ class Stream:
 
     def __iter__(self) -> Iterator[Any]:
         self.loader.load_state_dict(self.loader.state_dict())  # Or it would leave a broken epoch.
-        steps, self.next_loop = self.next_loop or len(self), None
+        steps, self.next_loop, self.moved = self.next_loop or len(self), None, True
         yield from islice(self.loader, steps)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.loader.state_dict()
+        """The position. Where each rank has its own, all must call this, and get all of them.
+
+        That is because a trainer saves the first rank's state, and loads it on every rank.
+        """
+        import torch.distributed as group
+
+        own = self.loader.state_dict()
+        if own["rank"] is None or own["world_size"] == 1 or not group.is_initialized():
+            return own
+        states: list[Any] = [None] * group.get_world_size()
+        group.all_gather_object(states, own)
+        by_rank = {state["rank"]: state for state in states}  # Parts of one model share a rank.
+        return {
+            "version": _ALL_RANKS_VERSION,
+            "world_size": own["world_size"],
+            "ranks": [by_rank[rank] for rank in sorted(by_rank)],
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if "ranks" in state:
+            if state["version"] != _ALL_RANKS_VERSION:
+                raise StateError(f"this state has format {state['version']}; upgrade gpuload")
+            rank, states = self.loader.state_dict()["rank"], state["ranks"]
+            # Without a state of its own, the loader says why another rank's will not do.
+            state = next((each for each in states if each["rank"] == rank), states[0])
         self.loader.load_state_dict(state)
+        self.moved = True
 
     def is_resized(self, state: Mapping[str, Any]) -> bool:
         """Whether a state was saved on another number of ranks."""

@@ -1,0 +1,119 @@
+"""A user's tokenizer, called on many texts at once."""
+
+import inspect
+import json
+import sys
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+from ..formats.identity import digest
+
+_REFUSED = {
+    "padding": "batches are padded later; choose how with layouts= or pack",
+    "pad_to_multiple_of": "batches are padded later; use gl.Padded(multiple=...)",
+    "return_tensors": "the loader makes the tensors; name the framework in gl.Loader",
+    "return_overflowing_tokens": "each row stays one row; use window(along=...) or pack",
+    **dict.fromkeys(
+        ("text", "text_pair", "text_target", "text_pair_target", "is_split_into_words"),
+        "the texts come from the columns",
+    ),
+    **dict.fromkeys(
+        ("conversation", "tokenize", "return_dict", "return_assistant_tokens_mask"),
+        "it always gives input_ids, and for chats assistant_masks",
+    ),
+}
+
+
+def is_bare(tokenizer: Any) -> bool:
+    """Whether this is a ``tokenizers.Tokenizer``, which has no end token and no template."""
+    module = sys.modules.get("tokenizers")
+    return module is not None and isinstance(tokenizer, module.Tokenizer)
+
+
+def _backend(tokenizer: Any) -> Any:
+    return tokenizer if is_bare(tokenizer) else tokenizer.backend_tokenizer
+
+
+def private_copy(tokenizer: Any) -> Any:
+    """A copy that later calls cannot change, without the padding or truncation of earlier ones."""
+    if not (is_bare(tokenizer) or is_bare(getattr(tokenizer, "backend_tokenizer", None))):
+        raise TypeError(
+            "tokenize needs a fast tokenizer, such as transformers.AutoTokenizer.from_pretrained"
+            f"(name) gives, or a tokenizers.Tokenizer, not a {type(tokenizer).__name__}"
+        )
+    copy = deepcopy(tokenizer)
+    _backend(copy).no_padding()
+    _backend(copy).no_truncation()
+    return copy
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    for name in (*options, *(options.get("tokenizer_kwargs") or ())):
+        if name in _REFUSED:
+            raise ValueError(f"tokenize takes no {name}, since {_REFUSED[name]}")
+
+
+def fingerprint(tokenizer: Any, options: Mapping[str, Any]) -> str:
+    """A digest of all that decides the ids. The tokenizer must be a fresh ``private_copy``."""
+    settings: dict[str, Any] = {"options": options}
+    if not is_bare(tokenizer):
+        template = str(tokenizer.chat_template) + str(options.get("chat_template"))
+        special = tokenizer.special_tokens_map.items()
+        settings["template"] = tokenizer.chat_template
+        settings["special"] = {k: v for k, v in special if k in template or k == "eos_token"}
+        settings["split"] = tokenizer.split_special_tokens
+        if options.get("truncation") or options.get("max_length"):
+            settings["truncation"] = tokenizer.truncation_side, tokenizer.model_max_length
+    return digest(_backend(tokenizer).to_str(), json.dumps(settings, sort_keys=True, default=_text))
+
+
+def _text(value: Any) -> str:
+    """A tool may be a function, which a template shows by its signature and docstring."""
+    if inspect.isroutine(value):
+        return f"{value.__name__}{inspect.signature(value)}{inspect.getdoc(value)}"
+    return str(value)
+
+
+class Encoder:
+    """Gives what ``tokenizer(texts, **options)`` would, without its Python work for each text.
+
+    It sets the tokenizer's truncation, so encoders may share one only if they agree on that.
+    """
+
+    def __init__(self, tokenizer: Any, options: Mapping[str, Any]) -> None:
+        self._tokenizer = tokenizer
+        self._options = {**options, **(options.get("tokenizer_kwargs") or {})}
+        self._options.pop("tokenizer_kwargs", None)
+        known = {"add_special_tokens", "split_special_tokens"}
+        if not is_bare(tokenizer):
+            known |= inspect.signature(tokenizer.__call__).parameters.keys()
+        # transformers would ignore a misspelt option.
+        if self._is_standard and (unknown := sorted(self._options.keys() - known)):
+            remedy = "; to cut rows, use truncate after it" if is_bare(tokenizer) else ""
+            raise ValueError(f"this tokenizer has no option {unknown[0]!r}{remedy}")
+        if is_bare(tokenizer):
+            tokenizer.encode_special_tokens = self._options.get("split_special_tokens", False)
+        else:
+            self._call([""])  # This checks the options, and sets them on the backend.
+
+    @cached_property
+    def _is_standard(self) -> bool:
+        """False for the few models' tokenizers that change the text in Python, as Code Llama's."""
+        kind = type(self._tokenizer)
+        return is_bare(self._tokenizer) or all(
+            method.__module__.startswith("transformers.tokenization_utils")
+            for method in (kind.__call__, kind._encode_plus)
+        )
+
+    def _call(self, texts: list[str]) -> Any:
+        return self._tokenizer(texts, **{"verbose": False, **self._options})
+
+    def encode(self, texts: list[str], *, offsets: bool = False) -> list[Any]:
+        """An ``Encoding`` for each text. Without ``offsets`` that is faster."""
+        if not self._is_standard:
+            return self._call(texts).encodings
+        backend = _backend(self._tokenizer)
+        encode = backend.encode_batch if offsets else backend.encode_batch_fast
+        return encode(texts, add_special_tokens=self._options.get("add_special_tokens", True))
