@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,12 +15,12 @@ from ..context import Context
 from ..errors import DataError, one_of, whole
 from ..formats.identity import digest
 from ..schema import Field, Schema
-from . import hive, labels, row_groups
+from . import hive, labels, row_groups, spark
 from .arrow_reader import ArrowReader
 from .catalog import Catalog
 from .discovery import Found, discover
 from .footers import File, blaming, open_files
-from .origins import Locate
+from .origins import Locate, Origin
 from .reading import Reading
 from .row_groups import Extent, Rows
 from .storage import Storage, locate
@@ -29,13 +30,14 @@ if TYPE_CHECKING:
 
 
 class Parquet:
-    """Row groups, and the columns to read from them, and where each file has each column."""
+    """Row groups, the columns to read from them, and where each file has each column."""
 
     def __init__(
         self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int, locate: Locate
     ) -> None:
         self.groups, self.schema, self.block_bytes = groups, schema, block_bytes
         self.locate = locate
+        self.vector_parts: VectorParts | None = None
 
     def extents(self) -> Iterator[Extent]:
         return row_groups.extents(self.groups, self.schema, self.block_bytes, self.locate)
@@ -43,6 +45,10 @@ class Parquet:
     @property
     def files(self) -> list[File]:
         return list(dict.fromkeys(file for file, _ in self.groups))
+
+    def origins(self, name: str) -> list[Origin]:
+        """What each of ``files`` has for a column."""
+        return [self.locate(file, name, self.schema[name]) for file in self.files]
 
     def data_digest(self) -> str:
         return digest(*(f"{f.found.name} {f.stamp[0]} {f.footer_digest}" for f in self.files))
@@ -78,6 +84,14 @@ class Query(NamedTuple):
     columns: list[str]
 
 
+class VectorParts(NamedTuple):
+    """The query that gives Spark's vectors as they are stored, for an op that names a part."""
+
+    names: list[str]
+    query: Query
+    instead_of: list[str]  # The columns of the query with dense vectors.
+
+
 def read_parquet(
     paths: Any,
     columns: Any,
@@ -107,19 +121,29 @@ def read_parquet(
         raise DataError(f"{names[0]} holds only files of no bytes; write the data again")
 
     catalog = Catalog(files, keys, missing_columns == "null")
-    chosen = catalog.choose([columns] if isinstance(columns, str | re.Pattern) else columns)
-    labels.warn_of_differences(catalog.files, chosen)
     groups = [(f, g) for f in files if kept for g, rows in enumerate(f.row_counts()) if rows]
-    if clauses is None:
-        return Query(
-            Parquet(groups, catalog.schema(chosen), block_bytes, catalog.locate), None, chosen
-        )
+    filtered = [] if clauses is None else tested(clauses)
 
-    schema = catalog.schema(dict.fromkeys([*chosen, *catalog.choose(tested(clauses))]))
-    fields = Schema({name: schema.field(name) for name in tested(clauses)})
-    tests = Filters(clauses, fields, _only_in_folders(found, keys, fields, files))
-    groups = list(compress(groups, may_pass(tests, groups, schema)))
-    return Query(Parquet(groups, schema, block_bytes, catalog.locate), tests, chosen)
+    def query(chosen: list[str]) -> Query:
+        schema = catalog.schema(dict.fromkeys(chosen + (filtered and catalog.choose(filtered))))
+        tests, passing = None, groups
+        if clauses is not None:
+            fields = Schema({name: schema.field(name) for name in filtered})
+            tests = Filters(clauses, fields, _only_in_folders(found, keys, fields, files))
+            passing = list(compress(groups, may_pass(tests, groups, schema, catalog.locate)))
+        return Query(Parquet(passing, schema, block_bytes, catalog.locate), tests, chosen)
+
+    selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
+    selectors = None if selectors is None else list(selectors)
+    parts = [part for vector in catalog.vectors for part in spark.parts_of(vector)]
+    dense = not any(name in parts for name in [*(selectors or ()), *filtered])
+    result = query(catalog.choose(selectors, dense=dense))
+    labels.warn_of_differences(catalog.files, result.columns)
+    if dense and any(vector in result.columns for vector in catalog.vectors):
+        with suppress(DataError, ValueError):  # Some files may store the vectors in another way.
+            stored = query(catalog.choose(selectors, dense=False))
+            result.source.vector_parts = VectorParts(parts, stored, instead_of=result.columns)
+    return result
 
 
 def _in_passing_folders(

@@ -10,19 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..devices import Host
-from ..schema import Schema, is_float
+from ..schema import Field, Schema, is_float
 from . import chunks
 from .comparisons import ORDERINGS, Comparison, bind
 from .filters import Filters, Predicate
 from .footers import File
+from .origins import Locate, Stored
+
+Groups = Sequence[tuple[File, int]]
 
 
-def may_pass(filters: Filters, groups: Sequence[tuple[File, int]], schema: Schema) -> Host:
+def may_pass(filters: Filters, groups: Groups, schema: Schema, locate: Locate) -> Host:
     """Whether the statistics of each row group leave room for a row that passes.
 
     The row groups that remain decide the blocks, so to prune more would change the batches.
     """
-    bounds = functools.cache(lambda name: _bounds(groups, name, schema[name].type))
+    bounds = functools.cache(lambda name: _bounds(groups, name, schema[name], locate))
 
     def outcome(test: Predicate, bound: Comparison) -> Host | bool:
         try:
@@ -61,23 +64,24 @@ def _any_between(values: pa.Array, least: pa.Array, most: pa.Array) -> Host:
     return members.searchsorted(low) < members.searchsorted(high, "right")
 
 
-def _bounds(groups: Sequence[tuple[File, int]], name: str, type: pa.DataType) -> list[pa.Array]:
+def _bounds(groups: Groups, name: str, field: Field, locate: Locate) -> list[pa.Array]:
     """The least and the greatest value of each row group, or nulls."""
-    parts = [pa.nulls(0, type)]
-    for layout, same in groupby(groups, lambda pair: pair[0].layout):
-        leaf = layout.leaves.get(name)
-        flat = [value for file, group in same for value in _extremes(file, group, name)]
+    origins = {file: locate(file, name, field) for file in dict(groups)}
+    stored = {file: origin for file, origin in origins.items() if isinstance(origin, Stored)}
+    parts = [pa.nulls(0, field.type)]
+    for origin, same in groupby(groups, lambda pair: stored.get(pair[0])):
+        flat = [value for file, group in same for value in _extremes(file, group, origin)]
         # Times are counted in their own file's unit.
-        parts.append(pa.array(flat, type if leaf is None else leaf.field.type).cast(type))
+        parts.append(pa.array(flat, (origin.field if origin else field).type).cast(field.type))
     both = pa.concat_arrays(parts)
     return [both[::2], both[1::2]]
 
 
-def _extremes(file: File, group: int, name: str) -> tuple[Any, Any]:
-    leaf = file.layout.leaves.get(name)
-    if leaf is None or leaf.int96:
+def _extremes(file: File, group: int, origin: Stored | None) -> tuple[Any, Any]:
+    if origin is None or (leaf := file.layout.leaves[origin.name]).int96:
         return None, None
-    if (statistics := chunks.statistics(file.chunks(group, [name])[0], leaf.physical_type)) is None:
+    (chunk,) = file.chunks(group, [origin.name])
+    if (statistics := chunks.statistics(chunk, leaf.physical_type)) is None:
         return None, None
     if pa.types.is_temporal(leaf.field.type):  # As Python's, they would lose nanoseconds.
         return statistics.min_raw, statistics.max_raw

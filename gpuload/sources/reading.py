@@ -1,7 +1,7 @@
 """One read of some rows: choosing each column's reader, and joining what the readers give."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -17,9 +17,11 @@ from ..errors import DataError
 from ..schema import Schema
 from . import row_groups, sizes
 from .arrow_reader import ArrowReader, Request
+from .footers import File
 from .origins import Constant, Locate, Origin, Stored, completed, promoted
 from .readers import why_not_cudf
 from .row_groups import Rows
+from .spark import Vector
 
 
 class _Part(NamedTuple):
@@ -35,16 +37,24 @@ class _Decoded(NamedTuple):
     block: Block
 
 
-def why_on_host(name: str, origins: Sequence[Origin]) -> str | None:
-    """Say why cuDF cannot give a column that has these origins, whatever its type."""
-    if all(isinstance(origin, Stored) and origin.name == name for origin in origins):
-        return None
-    if any(len(origin.leaves) > 1 for origin in origins):
+def why_on_host(origins: Sequence[Origin], groups: Iterable[tuple[File, int]]) -> str | None:
+    """Say why Arrow must decode a column that has these origins in these row groups, if it must."""
+    if (leaf := _one_leaf(origins)) is not None:
+        return why_not_cudf(leaf, groups)
+    if any(isinstance(origin, Vector) for origin in origins):
         return "a Spark vector"
-    return "only some files store its values"
+    return "the files do not all store it alike"
+
+
+def _one_leaf(origins: Sequence[Origin]) -> str | None:
+    """The name under which every file stores a column, if there is one."""
+    names = {origin.name if isinstance(origin, Stored) else None for origin in origins}
+    return names.pop() if len(names) == 1 else None
 
 
 class Reading:
+    """A column is repeated from constants, decoded by cuDF, or made on the host of its leaves."""
+
     def __init__(
         self,
         context: Context,
@@ -59,18 +69,20 @@ class Reading:
             file: {name: locate(file, name, field) for name, field in fields.items()}
             for file in dict.fromkeys(part.file for part in parts)
         }
-        self._constants, self._on_gpu, self._on_host = Schema(), Schema(), Schema()
-        self._joined = Schema()  # The host's columns that are a leaf in every file.
+        self._constants, self._on_host = Schema(), Schema()
+        self._on_gpu: dict[str, str] = {}  # From a leaf's name to its column's.
+        self._joined = Schema()  # The leaves that every file has for a column of the host.
         for name, field in fields.items():
             origins = [each[name] for each in self._origins.values()]
+            leaf = _one_leaf(origins)
             if all(isinstance(origin, Constant) for origin in origins):
                 self._constants[name] = field
-            elif self._for_cudf(name, origins):
-                self._on_gpu[name] = field
+            elif self._for_cudf(name, origins) and leaf is not None:
+                self._on_gpu[leaf] = name
             else:
                 self._on_host[name] = field
-                if why_on_host(name, origins) is None:
-                    self._joined[name] = field
+                if leaf is not None:
+                    self._joined[leaf] = field
         self._leaves = {
             file: tuple(dict.fromkeys(leaf for n in self._on_host for leaf in origins[n].leaves))
             for file, origins in self._origins.items()
@@ -79,8 +91,7 @@ class Reading:
     def _for_cudf(self, name: str, origins: Sequence[Origin]) -> bool:
         if not self._context.uses_cudf or not any(origin.leaves for origin in origins):
             return False
-        groups = (part[:2] for part in self._parts)
-        reason = why_on_host(name, origins) or why_not_cudf(name, groups)
+        reason = why_on_host(origins, (part[:2] for part in self._parts))
         if reason and self._context.reader == "cudf":
             raise DataError(
                 f"reader='cudf' cannot decode column {name!r} of {self._parts[0].file.path} "
@@ -158,7 +169,8 @@ class Reading:
 
             assert isinstance(device, Cuda)
             read = cudf_reader.read(device, covered, list(self._on_gpu))
-            block = block.merged(concat(device, [promoted(b, self._on_gpu) for b in read]))
+            named = [promoted(each.renamed(self._on_gpu), self._fields) for each in read]
+            block = block.merged(concat(device, named))
         if self._on_host:
             block = block.merged(concat(CPU, [each.block for each in decoded]).to(device))
         return block.select(self._fields)

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from functools import lru_cache
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from ..formats.estimates import chunk_bytes
 from ..schema import Field, Schema, is_object, storage
 from . import chunks
 from .footers import File
-from .origins import Locate, Nulls, Origin
+from .origins import Locate, Nulls, Origin, Stored
 from .spark import Vector
 
 MAX_ELEMENTS = 2**31 - 1  # Of one column in one cuDF read.
@@ -47,33 +48,37 @@ def extents(
     flat = {name: f for name, f in schema.items() if not f.shape and not is_object(f.type)}
     flat_bytes = sum(storage(field.type).itemsize for field in flat.values())
     others = {name: field for name, field in schema.items() if name not in flat}
+
+    @lru_cache(maxsize=1)
+    def origins(file: File) -> list[tuple[Origin, Field]]:
+        return [(locate(file, name, field), field) for name, field in others.items()]
+
     for number, (file, group) in enumerate(groups):
-        elements = rows = file.metadata.row_group(group).num_rows
-        nbytes = rows * flat_bytes
-        stored = [name for name in others if name in file.layout.leaves]
-        for name, chunk in zip(stored, file.chunks(group, stored), strict=True):
-            leaf, field = file.layout.leaves[name], others[name]
-            statistics = is_object(field.type) and chunks.statistics(chunk, leaf.physical_type)
-            nbytes += chunk_bytes(chunk, statistics or None, field, rows)
-            elements = max(elements, chunk.num_values)
-        for name in others.keys() - file.layout.leaves.keys():
-            nbytes += _derived_bytes(locate(file, name, others[name]), others[name], file, group)
+        rows = file.metadata.row_group(group).num_rows
+        nbytes, elements = rows * flat_bytes, rows
+        entries = iter(file.chunks(group, [leaf for o, _ in origins(file) for leaf in o.leaves]))
+        for origin, field in origins(file):
+            own = list(islice(entries, len(origin.leaves)))
+            nbytes += _estimate(file, origin, own, field, rows)
+            elements = max([elements, *(chunk.num_values for chunk in own)])
         # Half the limit, since rows differ in length.
         parts = min(rows, max(1, -(-nbytes // block_bytes), -(-2 * elements // MAX_ELEMENTS)))
         for part in range(parts):
             start, stop = rows * part // parts, rows * (part + 1) // parts
-            origin = Rows(file, group, start, stop, math.ceil(elements * (stop - start) / rows))
-            yield Extent(origin, nbytes * (stop - start) // rows, number)
+            part_rows = Rows(file, group, start, stop, math.ceil(elements * (stop - start) / rows))
+            yield Extent(part_rows, nbytes * (stop - start) // rows, number)
 
 
-def _derived_bytes(origin: Origin, field: Field, file: File, group: int) -> int:
-    """The size of a column that is not a leaf of the file. A constant counts as nothing."""
+def _estimate(file: File, origin: Origin, entries: list[Any], field: Field, rows: int) -> int:
+    """The size of a column of lists or objects, given the footer's entries for its leaves."""
+    if isinstance(origin, Stored):
+        stored_as = file.layout.leaves[origin.name].physical_type
+        statistics = chunks.statistics(entries[0], stored_as) if is_object(field.type) else None
+        return chunk_bytes(entries[0], statistics, field, rows)
     if isinstance(origin, Vector):
-        sizes, values = file.chunks(group, [f"{origin.name}.size", f"{origin.name}.values"])
+        _, sizes, _, values = entries
         return vector_bytes(sizes, chunks.statistics(sizes, "INT32"), values)
-    if isinstance(origin, Nulls):
-        return null_bytes(field, file.metadata.row_group(group).num_rows)
-    return 0
+    return null_bytes(field, rows) if isinstance(origin, Nulls) else 0
 
 
 def vector_bytes(sizes: Any, statistics: Any, values: Any) -> int:
