@@ -1,5 +1,6 @@
 """One row group's leaves, decoded by Arrow."""
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _STREAM_BUFFER = {False: 1 << 20, True: 4 << 20}  # Per column, on a disk and on
 _MAX_MILLISECONDS = (2**63 - 1) // 10**6  # That fit an int64 as nanoseconds.
 _SMALL_DICTIONARY = 2 << 20  # Writers give up on a dictionary at about half of this.
 _CODE_BYTES = 4  # At most, for a value's number in the dictionary.
+_FEW_REPEATS = 2
 _LONG_STRING = 64
 _MOST_TEXT_AT_ONCE = 1 << 30  # Arrow's lists of strings overflow at 2 GiB.
 
@@ -33,6 +35,7 @@ def batches(
     leaves = file.layout.leaves
     names = sorted(names, key=lambda name: leaves[name].number)
     int96 = [name for name in names if leaves[name].int96]
+    int96_unit = leaves[int96[0]].field.type.unit if int96 else "ns"
     texts = _texts(file, group, names).items()
     coded = [leaves[name].number for name, chunk in texts if _keeps_codes(chunk, not next_rows)]
 
@@ -59,8 +62,8 @@ def batches(
 
     with file.storage.open(file.path, file.stamp[0], ahead) as source:
         coarse = tables(source, int96, "ms")
-        for table in tables(source, names, "ns"):
-            if int96:  # Arrow wraps the nanoseconds that do not fit, without a word.
+        for table in tables(source, names, int96_unit):
+            if int96 and int96_unit == "ns":  # Arrow wraps those that do not fit, without a word.
                 for name, column in _columns(file, int96, next(coarse)).items():
                     _check_int96(file, name, column)
             yield Block(CPU, _columns(file, names, table), table.num_rows)
@@ -89,18 +92,19 @@ def _texts(file: File, group: int, names: Sequence[str]) -> dict[str, Any]:
 def _keeps_codes(chunk: Any, at_once: bool) -> bool:
     """Whether to read strings as a dictionary and codes, so that one that repeats is held once.
 
-    That does not pay where the writer gave up on the dictionary, since Arrow would build the rest
-    of it, nor for a large dictionary in batches, since each batch has a copy.
+    That does not pay where few strings repeat, nor where the writer gave up on the dictionary,
+    since Arrow would build the rest of it. Each batch has its own copy of the dictionary.
     """
     if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
         return False
-    values, size = chunk.num_values, chunk.total_uncompressed_size
-    if size <= _SMALL_DICTIONARY + _CODE_BYTES * values:
-        return True
+    values, size = max(chunk.num_values, 1), chunk.total_uncompressed_size
     start, stop = _byte_range(chunk)
     dictionary, codes = chunk.data_page_offset - start, stop - chunk.data_page_offset
-    only_codes = codes <= _CODE_BYTES * values + 1024  # And their pages' headers.
-    return at_once and only_codes and (dictionary > codes or size > _LONG_STRING * values)
+    if dictionary and 8 * codes / values > math.log2(values / _FEW_REPEATS):
+        return False  # Codes of so many bits are mostly distinct.
+    if size <= _SMALL_DICTIONARY + _CODE_BYTES * values:
+        return True
+    return at_once and (dictionary > codes or size > _LONG_STRING * values)
 
 
 def _columns(file: File, names: Sequence[str], table: Any) -> dict[str, Column]:
