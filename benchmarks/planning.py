@@ -12,9 +12,12 @@ import gpuload as gl
 from gpuload.columns.block import Block
 from gpuload.columns.column import Values
 from gpuload.context import Context
+from gpuload.devices import CPU
+from gpuload.ops.op import Node
+from gpuload.ops.scan import Scan
+from gpuload.plan.build import planner_of
 from gpuload.schema import Field, Schema, number_type
-from gpuload.steps.pieces import Piece, Span
-from gpuload.steps.step import Step, Traits, Wanted
+from gpuload.sources.row_groups import Extent, Rows
 
 from . import timing
 
@@ -22,29 +25,33 @@ _GROUP_ROWS, _ROW_BYTES = 10_000, 700
 _LENGTHS = np.random.default_rng(0).lognormal(4.8, 0.8, 1 << 26).clip(1, 1024).astype(np.uint16)
 
 
-class Simulated(Step):
-    """Row groups whose lengths are already indexed, as stretches of one long array."""
+class Simulated:
+    """A source whose row groups hold stretches of one long array of lengths."""
+
+    schema, block_bytes = Schema(n=Field(number_type("int64"))), 256 << 20
 
     def __init__(self, groups: int) -> None:
-        self.type = number_type("int64")
-        super().__init__("simulated()", Schema(n=Field(self.type)), Traits(256 << 20))
         firsts = np.random.default_rng(0).integers(len(_LENGTHS) - _GROUP_ROWS, size=groups)
-        self.memo.pieces = [
-            Piece(_LENGTHS[first:][:_GROUP_ROWS], _GROUP_ROWS * _ROW_BYTES, _GROUP_ROWS, number)
-            for number, first in enumerate(firsts.tolist())
-        ]
-        self.memo.lengths.update({piece: {"n": piece.origin} for piece in self.memo.pieces})
+        self.rows = [Rows(None, 0, first, first + _GROUP_ROWS, 0) for first in firsts.tolist()]
 
-    def list_pieces(self, run: Context, epoch: int) -> Iterator[Piece]:
-        return iter(self.memo.pieces or [])
+    def extents(self) -> Iterator[Extent]:
+        return (Extent(rows, _GROUP_ROWS * _ROW_BYTES, n) for n, rows in enumerate(self.rows))
 
-    def read(self, run: Context, spans: Sequence[Span], wanted: Wanted) -> Block:
-        lengths = np.concatenate([span.piece.origin[span.start : span.stop] for span in spans])
-        return Block(run.device, {"n": Values(lengths.astype(np.int64), self.type)}, len(lengths))
+    def read(self, context: Context, parts: Sequence[Rows], wanted: Any) -> Block:
+        lengths = np.concatenate([_LENGTHS[rows.start : rows.stop] for rows in parts])
+        column = Values(lengths.astype(np.int64), self.schema["n"].type)
+        return Block(context.device, {"n": column}, len(lengths))
+
+    def indexed(self) -> gl.Dataset:
+        """As if the index had been read already."""
+        planner = planner_of(node := Node.of(Scan(self)), Context(CPU, "arrow"))
+        for fragment, rows in zip(list(planner.fragments(0)), self.rows, strict=True):
+            planner._known_lengths()[fragment] = {"n": _LENGTHS[rows.start : rows.stop]}
+        return gl.Dataset(node)
 
 
 def measure(kind: str, groups: int, world: int) -> list[Any]:
-    rows = gl.Dataset(Simulated(groups)).shuffle()
+    rows = Simulated(groups).indexed().shuffle()
     batches = rows.batch(64) if kind == "batch" else rows.bucket("n", max_tokens=16_384)
     loader = gl.Loader(batches, device="cpu", prefetch=0, rank=world // 2, world_size=world)
     began = time.perf_counter()

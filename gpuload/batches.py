@@ -8,8 +8,10 @@ from typing import Any
 from . import describe
 from .errors import function, whole
 from .formats.identity import call
+from .ops.repeat import Repeat
+from .ops.take import Take
+from .plan.recipe import Loop, Recipe
 from .runtime.engine import Engine, Options
-from .runtime.recipe import Loop, Recipe, RepeatPasses, TakeSteps
 
 
 class Batches:
@@ -35,18 +37,18 @@ class Batches:
 
     def take(self, n: int) -> "Batches":
         """Keep the first ``n`` steps on each rank."""
-        return self._looped(TakeSteps(whole("n", n, least=0)))
+        return self._looped(Take(whole("n", n, least=0)))
 
     def repeat(self, count: int | None = None) -> "Batches":
         """Make ``count`` passes, each shuffled anew. None is endless."""
-        return self._looped(RepeatPasses(None if count is None else whole("count", count, least=0)))
+        return self._looped(Repeat(None if count is None else whole("count", count, least=0)))
 
     def _looped(self, loop: Loop) -> "Batches":
         return Batches(replace(self._recipe, loops=(*self._recipe.loops, loop)))
 
     def __iter__(self) -> Iterator[Any]:
         self._passes += 1
-        if self._passes == 2 and self._recipe.step.traits.shuffled:
+        if self._passes == 2 and self._recipe.node.traits.shuffled:
             warnings.warn(
                 "iterating Batches gives the order of epoch 0 every time; use gl.Loader(batches) "
                 "for a new order in each pass",
@@ -56,14 +58,16 @@ class Batches:
 
     @property
     def _calls(self) -> list[str]:
-        return [*self._recipe.calls, *(call("map", fn) for fn in self._recipe.functions)]
+        recipe = self._recipe
+        functions = (call("map", fn) for fn in recipe.functions)
+        return [recipe.batcher.call, *map(str, recipe.loops), *functions]
 
     def explain(self) -> str:
         """The steps, and which reader decodes each column on this machine."""
-        return describe.explain(self._recipe.step, self._calls)
+        return describe.explain(self._recipe.node, self._calls)
 
     def __repr__(self) -> str:
-        return describe.one_line("Batches", self._recipe.step, self._calls)
+        return describe.one_line("Batches", self._recipe.node, self._calls)
 
     def _repr_html_(self) -> str:
-        return describe.as_html("Batches", self._recipe.step, self._calls)
+        return describe.as_html("Batches", self._recipe.node, self._calls)

@@ -1,9 +1,10 @@
-"""``Dataset``: the chain of steps."""
+"""``Dataset``: the chain of ops."""
 
 import datetime
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from . import describe
@@ -14,29 +15,32 @@ from .batching.layouts import Layout, checked
 from .columns.rows import to_rows
 from .context import Context
 from .errors import function, one_of, whole
+from .ops.cache import DiskCache, MemoryCache
+from .ops.cast import Cast
+from .ops.fill_null import FillNull
+from .ops.filter import Filter
+from .ops.flatten import Flatten, Interleave
+from .ops.map import Map
+from .ops.map_rows import MapRows
+from .ops.op import Node, Op
+from .ops.pack import Pack
+from .ops.rename import Rename
+from .ops.repeat import Repeat
+from .ops.select import Select
+from .ops.series import SeriesRule
+from .ops.shuffle import Shuffle
+from .ops.slide import Slide
+from .ops.sort import Sort
+from .ops.stack import Stack
+from .ops.take import Take
+from .ops.window import Window
+from .ops.window_along import WindowAlong
+from .plan.build import planner_of
+from .plan.fragments import Span
+from .plan.recipe import Recipe
+from .plan.rules import optimize
 from .runtime.environment import device_and_reader
-from .runtime.recipe import Recipe
-from .schema import Schema, Selector, names_of
-from .steps.cache import MemoryCache
-from .steps.cast import Cast, FillNull
-from .steps.disk_cache import DiskCache
-from .steps.filter import Filter
-from .steps.flatten import Flatten, Interleave
-from .steps.map import Map
-from .steps.map_rows import MapRows
-from .steps.pack import Pack
-from .steps.pieces import Span
-from .steps.repeat import Repeat
-from .steps.select import Rename, Select
-from .steps.series import SeriesRule
-from .steps.shuffle import shuffled
-from .steps.slide import Slide
-from .steps.sort import Sort
-from .steps.stack import Stack
-from .steps.step import Step
-from .steps.take import Take
-from .steps.window import Window
-from .steps.window_along import WindowAlong
+from .schema import Schema, Selector, names_of, number_type
 
 Columns = str | Sequence[str]
 
@@ -54,19 +58,19 @@ class Dataset:
     dict for each row, for a look at the data.
     """
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
+    def __init__(self, node: Node) -> None:
+        self._node = optimize(node)
 
-    def _rowwise(self, kind: Callable[..., Step], *arguments: Any) -> "Dataset":
-        return Dataset(self._step.beneath(lambda upstream: kind(upstream, *arguments)))
+    def _then(self, op: Op) -> "Dataset":
+        return Dataset(Node.of(op, self._node))
 
     def select(self, *columns: Selector) -> "Dataset":
         """Keep these columns: names, parents of ``"a.b"`` names, or patterns for whole names."""
-        return self._rowwise(Select, _one_by_one("select", columns))
+        return self._then(Select(_one_by_one("select", columns)))
 
     def rename(self, /, **new_from_old: str) -> "Dataset":
         """Rename columns, as in ``rename(input_ids="tokens")``."""
-        return self._rowwise(Rename, new_from_old)
+        return self._then(Rename(new_from_old))
 
     def cast(self, /, **dtypes: Any) -> "Dataset":
         """Convert columns, or the elements of lists. An integer that would overflow is an error.
@@ -75,11 +79,11 @@ class Dataset:
         >>> gl.from_rows([{"x": [1, 2]}]).cast(x="bfloat16").schema
         {'x': bfloat16[?]}
         """
-        return self._rowwise(Cast, dtypes)
+        return self._then(Cast({name: number_type(dtype) for name, dtype in dtypes.items()}))
 
     def fill_null(self, /, **values: Any) -> "Dataset":
         """Replace the nulls of columns, or those among the elements of lists."""
-        return self._rowwise(FillNull, values)
+        return self._then(FillNull(values))
 
     def stack(self, /, **groups: Sequence[str]) -> "Dataset":
         """Replace columns of one dtype by one column that has them along a last axis.
@@ -88,14 +92,14 @@ class Dataset:
         >>> gl.from_frame({"a": [1.0], "b": [2.0]}).stack(dense=["a", "b"]).schema
         {'dense': float64[2]}
         """
-        return self._rowwise(Stack, groups)
+        return self._then(Stack({new: names_of(new, names) for new, names in groups.items()}))
 
     def map(self, fn: Callable[[Any], Any]) -> "Dataset":
         """Apply ``fn`` to frames of many rows: cuDF's where it decodes, else pandas'.
 
         It returns a frame of the same rows, in order.
         """
-        return self._rowwise(Map, function("map", fn))
+        return self._then(Map(function("map", fn)))
 
     def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
         """Keep the rows of the boolean mask that ``fn`` makes of a frame. It must be deterministic.
@@ -105,7 +109,7 @@ class Dataset:
         >>> [int(row["x"]) for row in rows]
         [1, 3]
         """
-        return self._rowwise(Filter, function("filter", fn))
+        return self._then(Filter(function("filter", fn)))
 
     def map_rows(
         self, fn: Callable[[dict[str, Any]], Any], *, workers: int = 0, pool: str = "thread"
@@ -114,15 +118,19 @@ class Dataset:
 
         With ``workers``, it runs in a ``"thread"`` or a ``"process"`` pool of that size.
         """
-        return self._rowwise(MapRows, function("map_rows", fn), workers, pool)
+        workers, pool = (
+            whole("workers", workers, least=0),
+            one_of("pool", pool, ("thread", "process")),
+        )
+        return self._then(MapRows(function("map_rows", fn), workers, pool))
 
     def shuffle(self, seed: int = 0) -> "Dataset":
         """Give a new order in each epoch: of the row groups, and of the rows within a block."""
-        return Dataset(shuffled(self._step, seed))
+        return self._then(Shuffle(whole("seed", seed, least=None)))
 
     def sort(self, *columns: str) -> "Dataset":
         """Sort stably, in ascending order with nulls last. This holds all rows in memory."""
-        return Dataset(Sort(self._step, _one_by_one("sort", columns)))
+        return self._then(Sort(names_of("columns", _one_by_one("sort", columns))))
 
     def window(
         self,
@@ -155,10 +163,10 @@ class Dataset:
         slide = Slide.checked(size, shift, stride, horizon, drop_remainder)
         rule = SeriesRule.checked(by, time, max_gap)
         if along is None:
-            return Dataset(Window(self._step, slide, rule))
+            return self._then(Window(slide, rule))
         if rule.columns or not names_of("along", along):
             raise ValueError("along needs at least one column, and goes without by and time")
-        return self._rowwise(WindowAlong, slide, names_of("along", along))
+        return self._then(WindowAlong(slide, names_of("along", along)))
 
     def flatten(self, *, cycle_length: int = 1) -> "Dataset":
         """Remove the leading axis, taking items in turn from ``cycle_length`` open rows.
@@ -169,7 +177,7 @@ class Dataset:
         [0, 3, 1, 4, 2, 5]
         """
         slots = whole("cycle_length", cycle_length)
-        return Dataset(Flatten(self._step) if slots == 1 else Interleave(self._step, slots))
+        return self._then(Flatten() if slots == 1 else Interleave(slots))
 
     def pack(
         self, columns: Columns, length: int, *, strategy: str = "best_fit", pad_value: Any = 0
@@ -185,7 +193,10 @@ class Dataset:
         >>> batch["position_ids"].tolist(), batch["cu_seqlens"].tolist()
         ([[0, 1, 2, 0, 1, 0, 1, 2]], [0, 3, 5, 8])
         """
-        return Dataset(Pack(self._step, columns, length, strategy, pad_value))
+        pad = dict(pad_value) if isinstance(pad_value, Mapping) else pad_value
+        return self._then(
+            Pack(names_of("columns", columns), whole("length", length), strategy, pad)
+        )
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, on_stale: str = "error"
@@ -196,17 +207,17 @@ class Dataset:
         ``"rebuild"`` or ``"replay"``.
         """
         one_of("on_stale", on_stale, ("error", "rebuild", "replay"))
-        return Dataset(
-            MemoryCache(self._step) if path is None else DiskCache(self._step, path, on_stale)
-        )
+        if path is None:
+            return self._then(MemoryCache())
+        return self._then(DiskCache(Path(path).expanduser().absolute(), on_stale))
 
     def take(self, n: int) -> "Dataset":
         """Keep the first ``n`` rows, over all ranks."""
-        return Dataset(Take(self._step, n))
+        return self._then(Take(whole("n", n, least=0)))
 
     def repeat(self, count: int | None = None) -> "Dataset":
         """Make ``count`` passes, each shuffled anew. None is endless."""
-        return Dataset(Repeat(self._step, count))
+        return self._then(Repeat(None if count is None else whole("count", count, least=0)))
 
     def batch(
         self,
@@ -249,46 +260,47 @@ class Dataset:
         """
         layouts = checked(layouts)
         sizes = batch_size, max_tokens, boundaries, pad_to_boundary, batch_multiple, drop_remainder
-        return self._batches(ByLength.checked(by, *sizes, layouts, self._step.schema), layouts)
+        return self._batches(ByLength.checked(by, *sizes, layouts, self._node.schema), layouts)
 
     def _batches(self, batcher: Batcher, layouts: Mapping[str, Layout]) -> Batches:
-        step = self._step
-        collation = Collation(layouts, step.traits.positions)
-        if step.schema is not None:
-            batcher.check(step.schema)
-            collation.keys(step.schema)
-        return Batches(Recipe(step, batcher, collation))
+        node = self._node
+        collation = Collation(layouts, node.traits.positions)
+        if node.schema is not None:
+            batcher.check(node.schema)
+            collation.keys(node.schema)
+        return Batches(Recipe(node, batcher, collation))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        step = self._step
-        with _own_run() as run:
-            pieces = step.pieces(run, 0)
-            blocks = step.blocks(pieces) if step.traits.loose else ([Span(p)] for p in pieces)
+        with _own_context() as context:
+            planner = planner_of(self._node, context)
+            fragments = planner.fragments(0)
+            alone = ([Span(fragment)] for fragment in fragments)
+            blocks = alone if planner.traits.fixed_order else planner.blocks(fragments)
+            parts = (part for spans in blocks for part in planner.stream(spans, None))
             while True:
-                with run.device.working("decode"):
-                    if (spans := next(blocks, None)) is None:
+                with context.device.working("decode"):
+                    if (part := next(parts, None)) is None:
                         return
-                    block = step.read(run, spans, None)
-                yield from to_rows(block)
+                yield from to_rows(part)
 
     @property
     def schema(self) -> Schema:
         """Each column's ``dtype`` and ``shape``. After a function, this runs it on some rows."""
-        if self._step.schema is not None:
-            return Schema(self._step.schema)
-        with _own_run() as run, run.device.working("decode"):
-            return self._step.first_schema(run)
+        if self._node.schema is not None:
+            return Schema(self._node.schema)
+        with _own_context() as context, context.device.working("decode"):
+            return planner_of(self._node, context).first_schema()
 
     def explain(self) -> str:
         """The steps, and which reader decodes each column on this machine."""
-        return describe.explain(self._step)
+        return describe.explain(self._node)
 
     def __repr__(self) -> str:
-        return describe.one_line("Dataset", self._step)
+        return describe.one_line("Dataset", self._node)
 
     def _repr_html_(self) -> str:
-        return describe.as_html("Dataset", self._step)
+        return describe.as_html("Dataset", self._node)
 
 
-def _own_run() -> closing[Context]:
+def _own_context() -> closing[Context]:
     return closing(Context(*device_and_reader("auto", "auto", None)))

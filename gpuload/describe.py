@@ -7,13 +7,14 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .formats.estimates import BLOCK_BYTES
+from .ops.mix import Mix
+from .ops.op import Node
+from .ops.scan import Scan
 from .runtime.environment import device_and_reader
 from .schema import Schema
-from .sources.memory import BLOCK_BYTES
 from .sources.parquet import Parquet
 from .sources.readers import why_not_cudf
-from .steps.scan import Scan
-from .steps.step import Step
 
 _MOST_PARTS = 16
 _MOST_COLUMNS = 20
@@ -27,10 +28,10 @@ def _shortened(call: str) -> str:
     return call if len(parts) <= _MOST_PARTS else ", ".join([*parts[:8], "...", *parts[-3:]])
 
 
-def _chain(step: Step, then: Sequence[str] = ()) -> list[str]:
+def _chain(node: Node, then: Sequence[str] = ()) -> list[str]:
     """The calls in the order in which they are carried out. A mix has a line for each input."""
-    before, call = list(map(_chain, step.inputs)), _shortened(step.call)
-    if call.startswith("mix("):
+    before, call = list(map(_chain, node.inputs)), _shortened(str(node.op))
+    if isinstance(node.op, Mix):
         inputs = textwrap.indent(",\n".join(map(".".join, before)), "  ")
         before, call = [], call.replace("(", f"([\n{inputs}\n], ", 1)
     return [*itertools.chain(*before), *filter(None, [call, *map(_shortened, then)])]
@@ -42,16 +43,16 @@ def _first_columns(schema: Schema) -> tuple[Schema, str]:
     return first, f"and {hidden:,} more" if hidden > 0 else ""
 
 
-def one_line(kind: str, step: Step, then: Sequence[str] = ()) -> str:
-    calls = re.sub(r"\n *", "", re.sub(r",\n *", ", ", ".".join(_chain(step, then))))
-    first, note = (Schema(), _UNKNOWN) if step.schema is None else _first_columns(step.schema)
+def one_line(kind: str, node: Node, then: Sequence[str] = ()) -> str:
+    calls = re.sub(r"\n *", "", re.sub(r",\n *", ", ", ".".join(_chain(node, then))))
+    first, note = (Schema(), _UNKNOWN) if node.schema is None else _first_columns(node.schema)
     columns = [*(f"{name}: {field}" for name, field in first.items()), *filter(None, [note])]
     return f"<{kind} {calls} | {', '.join(columns)}>"
 
 
-def as_html(kind: str, step: Step, then: Sequence[str] = ()) -> str:
-    calls = html.escape("\n".join(_chain(step, then)))
-    first, note = (Schema(), _UNKNOWN) if step.schema is None else _first_columns(step.schema)
+def as_html(kind: str, node: Node, then: Sequence[str] = ()) -> str:
+    calls = html.escape("\n".join(_chain(node, then)))
+    first, note = (Schema(), _UNKNOWN) if node.schema is None else _first_columns(node.schema)
     columns = (first._repr_html_() if first else "") + (note and f"<p>{note}</p>")
     return f"<div><strong>gpuload.{kind}</strong><pre>{calls}</pre>{columns}</div>"
 
@@ -89,11 +90,11 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def explain(step: Step, then: Sequence[str] = ()) -> str:
+def explain(node: Node, then: Sequence[str] = ()) -> str:
     device, reader = device_and_reader("auto", "auto", None)
-    calls = textwrap.indent("\n".join(_chain(step, then)), "  ")
+    calls = textwrap.indent("\n".join(_chain(node, then)), "  ")
     lines = ["steps:", calls, f"device: {device.name}"]
-    for scan in step.walk():
+    for scan in node.ops():
         if isinstance(scan, Scan):
             source = scan.source
             rows = sum(file.metadata.row_group(group).num_rows for file, group in source.groups)

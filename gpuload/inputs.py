@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from .dataset import Dataset
+from .errors import whole
+from .formats.estimates import BLOCK_BYTES
+from .ops.frame import Frame, Generate
+from .ops.mix import Mix
+from .ops.op import Node
+from .ops.scan import Scan
 from .schema import Selector
 from .sources import memory, parquet
-from .sources.memory import BLOCK_BYTES
-from .steps.mix import Mix
-from .steps.scan import scanned
 
 Path = str | os.PathLike[str]
 
@@ -47,7 +50,7 @@ def read_parquet(
     query = parquet.read_parquet(
         paths, columns, filters, block_bytes, filesystem, storage_options, missing_columns
     )
-    return Dataset(scanned(query))
+    return Dataset(Scan.of(query))
 
 
 def from_frame(data: Any, *, block_bytes: int = BLOCK_BYTES) -> Dataset:
@@ -59,7 +62,8 @@ def from_frame(data: Any, *, block_bytes: int = BLOCK_BYTES) -> Dataset:
     >>> gl.from_frame({"image": np.zeros((10, 8, 8), "uint8"), "label": np.arange(10)}).schema
     {'image': uint8[8, 8], 'label': int64}
     """
-    return Dataset(memory.from_frame(data, block_bytes))
+    frame = Frame("from_frame", memory.from_frame(data), whole("block_bytes", block_bytes))
+    return Dataset(Node.of(frame))
 
 
 def from_rows(rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> Dataset:
@@ -71,7 +75,9 @@ def from_rows(rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> Dataset:
     >>> gl.from_rows([{"point": np.zeros(3), "tags": [1, 2]}]).schema
     {'point': float64[3], 'tags': int64[?]}
     """
-    return Dataset(memory.from_rows(rows))
+    if callable(rows):
+        return Dataset(Node.of(Generate(rows)))
+    return Dataset(Node.of(Frame("from_rows", memory.from_rows(rows), BLOCK_BYTES)))
 
 
 def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, seed: int = 0) -> Dataset:
@@ -85,4 +91,5 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, seed: int = 0)
     datasets = list(datasets)
     if not all(isinstance(dataset, Dataset) for dataset in datasets):
         raise TypeError("mix needs Datasets; mix the rows first, and batch the result")
-    return Dataset(Mix([dataset._step for dataset in datasets], list(weights), seed))
+    nodes = [dataset._node for dataset in datasets]
+    return Dataset(Mix.of(nodes, list(weights), whole("seed", seed, least=None)))

@@ -174,19 +174,20 @@ def parents(name: str) -> list[str]:
     return [".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
 
 
+def matching(known: Collection[str], selector: Selector) -> list[str]:
+    """The columns that a name, a parent of ``"a.b"`` names, or a pattern stands for."""
+    if isinstance(selector, re.Pattern):
+        return list(filter(selector.fullmatch, known))
+    if not isinstance(selector, str):
+        raise TypeError(f"a column is chosen by name or by re.Pattern, not by {selector!r}")
+    return [selector] if selector in known else [n for n in known if n.startswith(f"{selector}.")]
+
+
 def select(known: Collection[str], selectors: Iterable[Selector]) -> list[str]:
-    """Resolve names, parents of ``"a.b"`` names, and patterns."""
+    """Resolve selectors, each of which must match."""
     chosen: list[str] = []
     for selector in selectors:
-        if isinstance(selector, re.Pattern):
-            matches = list(filter(selector.fullmatch, known))
-        elif not isinstance(selector, str):
-            raise TypeError(f"a column is chosen by name or by re.Pattern, not by {selector!r}")
-        elif selector in known:
-            matches = [selector]
-        else:
-            matches = [name for name in known if name.startswith(f"{selector}.")]
-        if not matches:
+        if not (matches := matching(known, selector)):
             raise unknown_column(getattr(selector, "pattern", str(selector)), known)
         chosen += matches
     if not chosen:

@@ -1,6 +1,6 @@
 """``batch`` and ``bucket``: which rows go together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,8 @@ from ..schema import Schema, names_of
 from . import planners
 from .layouts import Layout, Padded, padded_width
 
+Chosen = slice | Host
+
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
@@ -29,8 +31,16 @@ class Cuts:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def at(self, chosen: Any) -> "Cuts":
+    def at(self, chosen: Chosen) -> "Cuts":
         return Cuts(self.starts[chosen], self.stops[chosen], self.widths[chosen])
+
+    def shifted(self, rows: int) -> "Cuts":
+        return Cuts(self.starts + rows, self.stops + rows, self.widths)
+
+    @staticmethod
+    def joined(parts: Iterable["Cuts"]) -> "Cuts":
+        tables = (np.stack([part.starts, part.stops, part.widths]) for part in parts)
+        return Cuts(*np.concatenate([np.zeros((3, 0), np.int64), *tables], axis=1))
 
     @staticmethod
     def of(starts: Host, stops: Host) -> "Cuts":

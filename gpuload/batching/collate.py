@@ -17,11 +17,10 @@ from ..columns.spans import offsets_of
 from ..devices import CPU, Host
 from ..errors import DataError
 from ..schema import Field, Schema, is_object
-from ..steps.pack import SEGMENTS
 from . import collators, layouts
 from .batchers import Cuts
 from .collators import Collator
-from .layouts import Dense, Layout, Padded, Ragged, Sparse
+from .layouts import SEGMENTS, Dense, Layout, Padded, Ragged, Sparse
 from .shapes import Nest, measure
 from .slab import Slab, SlabWriter
 from .table import Table

@@ -87,6 +87,7 @@ class Dense:
 
 Layout: TypeAlias = Padded | Ragged | Sparse | Dense
 
+POSITIONS, SEGMENTS = "position_ids", "segment_ids"
 CU_SEQLENS, MAX_SEQLEN = "cu_seqlens", "max_seqlen"
 
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..context import Context
 from ..devices import Host
+from ..ops.op import Node, Op
+from ..ops.shuffle import Shuffle
+from ..plan.build import planner_of
+from ..plan.planner import Planner
 from ..schema import is_float, is_object
-from ..steps.scan import Scan
-from ..steps.shuffle import Shuffle
+from ..sources.parquet import Parquet
 from .text import size
 
 _MANY = 100  # With fewer files or row groups, their overhead cannot add up to much.
@@ -19,41 +21,41 @@ _SLOW_CODECS = {"brotli", "gzip"}
 _BATCH = 32
 
 
-def _chunks(step: Scan, name: str) -> Iterator[Any]:
-    for file, group in step.source.groups:
+def _chunks(source: Parquet, name: str) -> Iterator[Any]:
+    for file, group in source.groups:
         if name in file.layout.leaves:
             yield from file.chunks(group, [name])
 
 
-def codecs(step: Scan) -> set[str]:
-    return {chunk.compression.lower() for name in step.schema for chunk in _chunks(step, name)}
+def codecs(source: Parquet) -> set[str]:
+    return {chunk.compression.lower() for name in source.schema for chunk in _chunks(source, name)}
 
 
-def on_layout(context: Context, step: Scan) -> Iterator[str]:
+def on_layout(planner: Planner[Op], source: Parquet) -> Iterator[str]:
     with warnings.catch_warnings(record=True) as caught:  # What a job's shuffle would say.
         warnings.simplefilter("always")
-        list(Shuffle(step, 0).pieces(context, 0))
+        list(planner_of(Node.of(Shuffle(0), planner.node), planner.context).fragments(0))
     yield from (f"row groups are large, so {warning.message}" for warning in caught)
 
-    groups, files = len(step.source.groups), len(step.source.files)
-    typical = sum(piece.nbytes for piece in step.pieces(context, 0)) / max(groups, 1)
+    groups, files = len(source.groups), len(source.files)
+    typical = sum(each.nbytes for each in planner.fragments(0)) / max(groups, 1)
     if groups >= _MANY and typical < _SMALL_BYTES:
         where = ", in fewer files" if 2 * files > groups else ""
         yield (
             f"row groups are small ({size(typical)} on average), and each costs a read and a "
             f"decode of its own. Write groups of 8 to 32 MiB{where}"
         )
-    if slow := sorted(codecs(step) & _SLOW_CODECS):
+    if slow := sorted(codecs(source) & _SLOW_CODECS):
         yield f"{' and '.join(slow)} is slow to decode. Write with zstd, snappy or lz4"
 
 
-def on_columns(step: Scan, lengths: Mapping[str, Host]) -> Iterator[str]:
-    if objects := [name for name, field in step.schema.items() if is_object(field.type)]:
+def on_columns(source: Parquet, lengths: Mapping[str, Host]) -> Iterator[str]:
+    if objects := [name for name, field in source.schema.items() if is_object(field.type)]:
         yield (
             f"{_listed(objects)} will be Python objects in a batch, which is slow. Leave out "
             "with columns= what the model does not need"
         )
-    if holed := [name for name in step.schema if _has_unwelcome_nulls(step, name)]:
+    if holed := [name for name in source.schema if _has_unwelcome_nulls(source, name)]:
         yield f"the nulls of {_listed(holed)} have no place in a tensor. Use fill_null, or filters="
     for name, column in lengths.items():
         if (share := _padding(column)) > 0.25:
@@ -68,12 +70,14 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:5])) + more
 
 
-def _has_unwelcome_nulls(step: Scan, name: str) -> bool:
-    field = step.schema[name]
+def _has_unwelcome_nulls(source: Parquet, name: str) -> bool:
+    field = source.schema[name]
     # In a list column, the footer counts empty lists among the nulls.
     if field.shape or is_float(field.type) or is_object(field.type):
         return False
-    return any(chunk.is_stats_set and chunk.statistics.null_count for chunk in _chunks(step, name))
+    return any(
+        chunk.is_stats_set and chunk.statistics.null_count for chunk in _chunks(source, name)
+    )
 
 
 def _padding(lengths: Host) -> float:

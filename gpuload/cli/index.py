@@ -7,6 +7,7 @@ import warnings
 
 from ..formats import index
 from ..inputs import read_parquet
+from ..plan.build import planner_of
 from . import source
 
 SUMMARY = "Build the index of lengths or series now, so that a large job need not wait for it."
@@ -45,15 +46,16 @@ def run(options: argparse.Namespace) -> int:
     named = [*(options.lengths or ()), *keys]
     rows = read_parquet(options.paths, named or None)
     lengths = options.lengths or ([] if keys else source.list_columns(rows.schema))
-    # The steps of a job make these same calls, so it looks for just what is stored here.
-    windows = rows.window(1, by=options.by, time=options.time, max_gap=options.max_gap)._step
-    with source.running("auto") as run:
+    # The ops of a job make these same calls, so it looks for just what is stored here.
+    windows = rows.window(1, by=options.by, time=options.time, max_gap=options.max_gap)._node
+    with source.running("auto") as context:
         warnings.filterwarnings("error", "the index cannot be kept")  # A job would carry on.
         if lengths:
-            rows._step.index(run, lengths)
+            planner_of(rows._node, context).index(lengths)
             print(f"indexed the lengths of {', '.join(lengths)}")
         if keys:
-            windows.count(run, list(windows.pieces(run, 0)))
+            planner = planner_of(windows, context)
+            planner.count(list(planner.fragments(0)))
             print(f"indexed the series of {', '.join(keys)}")
     if lengths or keys:
         print(f"in {index.folder()}")

@@ -9,10 +9,12 @@ import numpy as np
 
 from .. import describe
 from ..devices import Host
+from ..formats.estimates import BLOCK_BYTES
 from ..inputs import read_parquet
-from ..sources.memory import BLOCK_BYTES
-from ..steps.pieces import Piece, Span
-from ..steps.scan import Scan
+from ..ops.op import Node
+from ..ops.scan import Scan
+from ..plan.build import planner_of
+from ..plan.fragments import Fragment, Span
 from . import advice, source
 from .text import size, table
 
@@ -35,31 +37,33 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    step = read_parquet(options.paths, options.columns, block_bytes=options.block_bytes)._step
-    assert isinstance(step, Scan)
-    report = _report(step)
+    rows = read_parquet(options.paths, options.columns, block_bytes=options.block_bytes)
+    report = _report(rows._node)
     print(json.dumps(report, indent=2) if options.json else _text(report))
     return 0
 
 
-def _report(step: Scan) -> dict[str, Any]:
-    groups = [file.metadata.row_group(group) for file, group in step.source.groups]
-    names = source.list_columns(step.schema)
-    with source.running("cpu") as run:
-        pieces = list(step.pieces(run, 0))
-        sample = _sample(pieces, step.traits.block_bytes) if names else []
-        measured = step.lengths(run, sample, names, ordered=False)
+def _report(node: Node) -> dict[str, Any]:
+    assert isinstance(node.op, Scan)
+    files = node.op.source
+    groups = [file.metadata.row_group(group) for file, group in files.groups]
+    names = source.list_columns(files.schema)
+    with source.running("cpu") as context:
+        planner = planner_of(node, context)
+        fragments = list(planner.fragments(0))
+        sample = _sample(fragments, files.block_bytes) if names else []
+        measured = planner.lengths(sample, names, ordered=False)
         lengths = dict(zip(names, measured, strict=True)) if sample else {}
-        advised = [*advice.on_layout(run, step), *advice.on_columns(step, lengths)]
-    readers = describe.readers(step.source)
+        advised = [*advice.on_layout(planner, files), *advice.on_columns(files, lengths)]
+    readers = describe.readers(files)
     return {
-        "files": len(step.source.files),
+        "files": len(files.files),
         "row_groups": len(groups),
         "rows": sum(group.num_rows for group in groups),
-        "stored_bytes": sum(file.stamp[0] for file in step.source.files),
-        "decoded_bytes": sum(piece.nbytes for piece in pieces),
-        "blocks": sum(1 for _ in step.blocks(pieces)),
-        "codecs": sorted(advice.codecs(step)),
+        "stored_bytes": sum(file.stamp[0] for file in files.files),
+        "decoded_bytes": sum(fragment.nbytes for fragment in fragments),
+        "blocks": sum(1 for _ in planner.blocks(fragments)),
+        "codecs": sorted(advice.codecs(files)),
         "measured_rows": sum(span.rows for span in sample),
         "columns": {
             name: {
@@ -69,16 +73,18 @@ def _report(step: Scan) -> dict[str, Any]:
                 "reason": readers[name].reason,
                 "lengths": _percentiles(lengths[name]) if name in lengths else None,
             }
-            for name, field in step.schema.items()
+            for name, field in files.schema.items()
         },
         "advice": advised,
     }
 
 
-def _sample(pieces: list[Piece], nbytes: int) -> list[Span]:
-    """About ``nbytes`` of the pieces, spread evenly, since data is often in some order."""
-    count = min(len(pieces), len(pieces) * nbytes // max(sum(p.nbytes for p in pieces), 1) or 1)
-    return [Span(pieces[(2 * i + 1) * len(pieces) // (2 * count)]) for i in range(count)]
+def _sample(fragments: list[Fragment], nbytes: int) -> list[Span]:
+    """About ``nbytes`` of the fragments, spread evenly, since data is often in some order."""
+    count = min(
+        len(fragments), len(fragments) * nbytes // max(sum(p.nbytes for p in fragments), 1) or 1
+    )
+    return [Span(fragments[(2 * i + 1) * len(fragments) // (2 * count)]) for i in range(count)]
 
 
 def _percentiles(lengths: Host) -> dict[str, int]:

@@ -1,12 +1,77 @@
-"""Descriptions of steps that are the same in every process and every release."""
+"""What states, caches and the index compare. It is the same in every process and every release."""
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from types import CodeType
-from typing import Any
+from typing import Any, ClassVar
+
+from ..columns.block import Block
+from ..columns.column import levels
+from ..devices import CPU
 
 _CONSTANTS = (str, bytes, int, float, complex, type(None), type(...))
+
+
+class Identified(ABC):
+    """What an op gives the stored formats. Once released, none of it may change."""
+
+    reproducible: ClassVar[bool] = False  # Whether its signature and its input decide its rows.
+    seeded: ClassVar[bool] = False  # Whether its signature seeds the order of bucketed batches.
+
+    @property
+    @abstractmethod
+    def signature(self) -> str:
+        """The op and its arguments, spelt with ``call``, so that no name in the code is in it."""
+
+    def functions(self) -> list[Callable[..., object]]:
+        """The user's functions that it runs."""
+        return []
+
+    def data_digest(self) -> str:
+        """A source's data, wherever it is stored."""
+        return ""
+
+    def files_digest(self) -> str:
+        """A source's files as they lie: anything that may have changed their rows changes it."""
+        return ""
+
+
+def identity(ops: Iterable[Identified]) -> dict[str, str]:
+    """What a cache or a saved state compares, to know that it belongs to a pipeline."""
+    ops = [op for op in ops if op.signature]
+    return {
+        "data": digest(*filter(None, (op.data_digest() for op in ops))),
+        "steps": digest(*(op.signature for op in ops)),
+        "code": digest(*(code(function) for op in ops for function in op.functions())),
+    }
+
+
+def index_key(ops: Iterable[Identified]) -> str | None:
+    """Where the index keeps what it knows of these ops' rows, unless they could change unseen."""
+    ops = [op for op in ops if op.signature]
+    if not all(op.reproducible for op in ops):
+        return None
+    if len(ops) == 1:  # Lengths are kept a row at a time, and serve any columns and blocks.
+        return ops[0].files_digest()
+    files = [(op.signature, op.files_digest()) for op in ops]
+    return digest(*(digest(*pair) if pair[1] else pair[0] for pair in files))
+
+
+def block_digest(block: Block) -> str:
+    """Hash the values of a frame, whatever their layout."""
+    parts = []
+    for name in block.stored:
+        with block.device.working("digest"):
+            column = block.select([name]).compacted().to(CPU).stored[name]
+        lists, values = levels(column)
+        defined = values.data if values.valid is None else values.data[values.valid]
+        masks = [*(level.valid for level in lists), values.valid]
+        arrays = [*(level.lengths for level in lists), defined]
+        arrays += [mask for mask in masks if mask is not None and not mask.all()]
+        parts.append(digest(name, column.field, *(a.ravel().view("u1").data for a in arrays)))
+    return digest(*parts)
 
 
 def digest(*parts: Any) -> str:

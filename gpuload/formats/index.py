@@ -11,7 +11,7 @@ import numpy as np
 from ..devices import Host
 from ..progress import bar
 from .files import locked, publish
-from .identity import digest
+from .identity import call, digest
 
 T = TypeVar("T")
 
@@ -24,6 +24,11 @@ def folder() -> Path:
 
         root = platformdirs.user_cache_dir("gpuload")
     return Path(root) / f"index-v{VERSION}"
+
+
+def series_name(columns: Sequence[str], keys: int, gap: object) -> str:
+    """Series that were filed as ``series(...)`` may be wrong, and are never looked up."""
+    return call("series 2", columns, keys, gap)
 
 
 def fetch(key: str | None, names: Sequence[str], build: Callable[[], list[Host]]) -> list[Host]:

@@ -13,8 +13,8 @@ from ..columns.block import Block
 from ..columns.rows import Row, to_rows
 from ..context import Context
 from ..errors import DataError
+from ..ops.map_rows import MapRows
 from ..schema import Schema, is_number, numpy_dtype
-from ..steps.map_rows import MapRows
 from .codecs import ScalarCodec
 from .transform import TransformSpec, transformed
 from .unischema import Unischema, UnischemaField
@@ -23,10 +23,10 @@ _ENCODED_BYTES_AT_ONCE = 4 << 20  # Decoded images and arrays can be many times 
 
 
 def rows(decoder: MapRows, context: Context, block: Block) -> Iterator[list[Row]]:
-    """A row group's rows, some at a time, through a step that applies ``packed_row``."""
+    """A row group's rows, some at a time, through an op that applies ``packed_row``."""
     size = max(block.rows * _ENCODED_BYTES_AT_ONCE // max(block.nbytes, 1), 2 * decoder.workers, 1)
     for start in range(0, block.rows, size):
-        packed = decoder.apply(context, block.slice(start, min(start + size, block.rows)))
+        packed = decoder.apply(block.slice(start, min(start + size, block.rows)), context)
         yield [pickle.loads(row["pickle"]) for row in to_rows(packed)]
 
 

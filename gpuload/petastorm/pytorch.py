@@ -10,7 +10,7 @@ import numpy as np
 
 from ..columns.rows import Row
 from ..errors import whole
-from ..randomness import derive
+from ..formats.randomness import derive
 from .reader import Reader
 from .shuffling_queue import Columns, rebatched
 

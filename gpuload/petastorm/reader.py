@@ -10,9 +10,10 @@ from itertools import chain
 from typing import Any, Self
 
 from ..columns.rows import Row
+from ..errors import whole
+from ..ops.map_rows import MapRows
 from ..runtime.prefetch import Prefetcher
 from ..runtime.ranks import thread_count
-from ..steps.map_rows import MapRows
 from . import decoding
 from .options import Options
 from .row_groups import RowGroups
@@ -47,9 +48,8 @@ def make_reader(
     schema = transform_schema(stored, spec)
     dataset = options.dataset(url, stored.fields)
     decoder = MapRows(
-        dataset._step,
         partial(decoding.packed_row, stored, spec, schema),
-        workers=0 if reader_pool_type == "dummy" else workers_count,
+        workers=0 if reader_pool_type == "dummy" else whole("workers", workers_count, least=0),
         pool="process" if reader_pool_type == "process" else "thread",
     )
     return Reader(

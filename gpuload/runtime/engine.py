@@ -10,12 +10,14 @@ from typing import Any
 from .. import threads
 from ..context import Context
 from ..errors import DataError, StateError
-from . import environment, ranks, state
-from .course import Course, Position
+from ..formats import state
+from ..formats.state import Position, Progress, Setting
+from ..ops.repeat import Repeat
+from ..plan.epochs import EpochPlan
+from ..plan.recipe import Recipe
+from . import environment, ranks
 from .feed import Feed
 from .handoff import Handoff, handoff
-from .recipe import Recipe, RepeatPasses
-from .state import Progress, Setting
 from .stats import Meter
 
 
@@ -33,7 +35,7 @@ class Options:
 
 
 class Engine:
-    """With ``steps``, the course is one endless epoch, of which the loader's are slices."""
+    """With ``steps``, the plan is one endless epoch, of which the loader's are slices."""
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options, self.meter = recipe, options, Meter()
@@ -49,7 +51,7 @@ class Engine:
     def __getstate__(self) -> dict[str, Any]:
         if self._turn is not None:
             raise TypeError("a loader cannot be pickled inside its loop; save state_dict() instead")
-        kept = {n: value for n, value in vars(self).items() if n not in ("_course", "_handoff")}
+        kept = {n: value for n, value in vars(self).items() if n not in ("_plan", "_handoff")}
         anew = {"_feed": None, "_pid": None, "_ranks_known": False}
         return kept | anew | {"_progress": self.progress}
 
@@ -64,7 +66,7 @@ class Engine:
 
     def _move_to_ranks(self, found: tuple[int, int]) -> None:
         self.stop()
-        vars(self).pop("_course", None)
+        vars(self).pop("_plan", None)
         if self._loaded is not None:
             self._ranks = found
             self._progress = state.restore(self._loaded, self._setting)
@@ -75,19 +77,19 @@ class Engine:
         self._ranks = found
 
     @cached_property
-    def _course(self) -> Course:
+    def _plan(self) -> EpochPlan:
         options, recipe, (rank, world) = self.options, self.recipe, self._ranks
         device, reader = environment.device_and_reader(
             options.device, options.reader, options.framework
         )
         if options.steps is not None:
-            recipe = replace(recipe, loops=(*recipe.loops, RepeatPasses(None)))
+            recipe = replace(recipe, loops=(*recipe.loops, Repeat(None)))
         self._pid = os.getpid()
-        return Course(recipe, Context(device, reader, world), rank, options.even)
+        return EpochPlan(recipe, Context(device, reader, world), rank, options.even)
 
     @cached_property
     def _handoff(self) -> Handoff:
-        return handoff(self.options.framework, self._course.run.device, self.options.fence)
+        return handoff(self.options.framework, self._plan.context.device, self.options.fence)
 
     @cached_property
     def _pipeline(self) -> dict[str, str]:
@@ -111,7 +113,7 @@ class Engine:
     @property
     def endless(self) -> bool:
         self._find_ranks()
-        return self.options.steps is None and self._course.endless
+        return self.options.steps is None and self.recipe.endless
 
     def _move_to(self, progress: Progress) -> None:
         self.stop()
@@ -120,16 +122,16 @@ class Engine:
 
     def _counting(self, count: Any, *arguments: Any) -> Any:
         """Work in the caller's thread, and hold nothing open afterwards unless a feed does."""
-        run = self._course.run
+        context = self._plan.context
         try:
             with (
                 threads.allowed(ranks.thread_count() if self.options.prefetch else 1),
-                run.device.working("count"),
+                context.device.working("count"),
             ):
                 return count(*arguments)
         finally:
             if self._feed is None:
-                run.close()
+                context.close()
 
     def set_epoch(self, epoch: int) -> None:
         self._find_ranks()
@@ -143,7 +145,7 @@ class Engine:
         ahead = (epoch - origin.epoch) * steps - origin.batches
         self.stop()
         self._move_to(
-            Progress(epoch, 0, self._counting(self._course.advance, 0, origin.position, ahead))
+            Progress(epoch, 0, self._counting(self._plan.advance, 0, origin.position, ahead))
         )
 
     def state_dict(self) -> dict[str, Any]:
@@ -161,7 +163,7 @@ class Engine:
         if self.endless:
             raise TypeError("an endless loader has no len; pass steps=, or use take")
         now = self.upcoming
-        return now.batches + self._counting(self._course.count, now.epoch, now.position)
+        return now.batches + self._counting(self._plan.count, now.epoch, now.position)
 
     def epoch(self) -> Iterator[Any]:
         self._find_ranks()
@@ -170,11 +172,12 @@ class Engine:
             self.set_epoch(self._progress.epoch + 1)
         steps, functions = self.options.steps, self.recipe.functions
         if self._feed is None:
-            self._course.run.device.open(self)
+            self._plan.context.device.open(self)
             number, start = self._progress.epoch if steps is None else 0, self._progress.position
             self._feed = Feed(
-                self._course, number, start, self._handoff, self.options.prefetch, self.meter
+                self._plan, number, start, self._handoff, self.options.prefetch, self.meter
             )
+        batch: Any
         feed, turn, finished = self._feed, object(), False
         self._turn, self._begun, self._loaded = turn, True, None
         try:
@@ -212,11 +215,11 @@ class Engine:
         self._feed = self._turn = None
         if feed is not None:
             feed.close()
-            self._course.forget()
-            self._course.run.close()
+            self._plan.forget()
+            self._plan.context.close()
 
     def close(self) -> None:
-        if "_course" in vars(self) and self._pid == os.getpid():  # A forked child has no threads.
+        if "_plan" in vars(self) and self._pid == os.getpid():  # A forked child has no threads.
             self.stop()
-            self._course.forget()
-            self._course.run.device.close(self)
+            self._plan.forget()
+            self._plan.context.device.close(self)

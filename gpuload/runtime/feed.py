@@ -10,9 +10,10 @@ import pyarrow as pa
 from ..batching.collate import Collation
 from ..batching.slab import Slab, Tensors
 from ..devices import Device
-from .course import Course, Leg, Position
+from ..formats.state import Position
+from ..plan.epochs import EpochPlan, StepRange
+from .executor import Chunk, execute
 from .handoff import Handoff
-from .lanes import Chunk
 from .prefetch import Prefetcher
 from .stats import Meter
 
@@ -24,18 +25,18 @@ class Feed:
 
     def __init__(
         self,
-        course: Course,
+        plan: EpochPlan,
         epoch: int,
         start: Position,
         handoff: Handoff,
         prefetch: int,
         meter: Meter,
     ) -> None:
-        self._start, self._leg, self._done = start, None, 0
-        self._handoff, self._meter, self._device = handoff, meter, course.run.device
+        self._start, self._range, self._done = start, None, 0
+        self._handoff, self._meter, self._device = handoff, meter, plan.context.device
         self._workers: list[Prefetcher[Any]] = []
-        collation = replace(course.recipe.collation, retype=handoff.retype)
-        chunks = self._ahead(_decoded(course, epoch, start, meter), prefetch, "decode")
+        collation = replace(plan.recipe.collation, retype=handoff.retype)
+        chunks = self._ahead(_decoded(plan, epoch, start, meter), prefetch, "decode")
         slabs = _collated(chunks, collation, self._device, handoff.fence, meter)
         self._slabs = self._ahead(slabs, _SLABS_AHEAD if prefetch else 0, "collate")
         self._batches: Iterator[dict[str, Any]] = iter(())
@@ -50,7 +51,7 @@ class Feed:
     @property
     def position(self) -> Position:
         """Of the next batch to be delivered."""
-        return self._start if self._leg is None else self._leg.position(self._done)
+        return self._start if self._range is None else self._range.position(self._done)
 
     def next(self) -> dict[str, Any] | None:
         if (batch := next(self._batches, None)) is None:
@@ -58,10 +59,10 @@ class Feed:
                 self._device.fence(self._handoff.fence)
                 if (found := next(self._slabs, None)) is None:
                     return None
-            leg, done, slab = found
+            steps, done, slab = found
             self._batches = _views(slab, self._handoff, self._meter)
             batch = next(self._batches)
-            self._leg, self._done = leg, done
+            self._range, self._done = steps, done
         self._done += 1
         return batch
 
@@ -81,33 +82,35 @@ def _in_own_thread(
 
 
 def _decoded(
-    course: Course, epoch: int, start: Position, meter: Meter
-) -> Generator[tuple[Leg, Chunk, object], None, None]:
-    device: Device = course.run.device
-    chunks = course.chunks(epoch, start)
+    plan: EpochPlan, epoch: int, start: Position, meter: Meter
+) -> Generator[tuple[StepRange, Chunk, object], None, None]:
+    device: Device = plan.context.device
+    chunks = execute(plan, epoch, start)
     while True:
         with meter.timing("decode"), device.working("decode"):
             # In a list, so that no name keeps the block alive.
-            found = [(leg, chunk, device.ready(chunk.block)) for leg, chunk in islice(chunks, 1)]
+            found = [
+                (steps, chunk, device.ready(chunk.block)) for steps, chunk in islice(chunks, 1)
+            ]
         if not found:
             return
         yield found.pop()
 
 
 def _collated(
-    chunks: Iterator[tuple[Leg, Chunk, object]],
+    chunks: Iterator[tuple[StepRange, Chunk, object]],
     collation: Collation,
     device: Device,
     fence: str,
     meter: Meter,
-) -> Generator[tuple[Leg, int, Slab], None, None]:
-    for leg, chunk, ready in chunks:
+) -> Generator[tuple[StepRange, int, Slab], None, None]:
+    for steps, chunk, ready in chunks:
         slabs, done = collation.slabs(chunk.block, chunk.cuts), 0
         del chunk
-        while done < leg.steps:
+        while done < steps.steps:
             with meter.timing("collate"), device.collating(ready, fence):
                 slab = next(slabs)
-            yield leg, done, slab
+            yield steps, done, slab
             done += len(slab.rows)
         slabs.close()
         del ready

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..devices import CPU, Host
 from ..errors import whole
-from ..randomness import derive, permutation
+from ..formats.randomness import derive, permutation
 
 _ITEMS_AT_ONCE = 4096
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from gpuload.devices import CPU
+from gpuload.formats.randomness import derive, permutation
 from gpuload.kernels.pack import best_fit
-from gpuload.randomness import derive, permutation
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 63, 64, 65, 1000, 300_007])

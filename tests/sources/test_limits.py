@@ -26,7 +26,7 @@ def test_reads_are_sized_by_their_count_of_elements(tmp_path, monkeypatch):
     monkeypatch.setattr(row_groups, "MAX_ELEMENTS", 1000)
     lists = np.arange(64 * 100).astype(np.int8).reshape(64, 100).tolist()
     rows = gl.read_parquet(write(tmp_path, {"x": pa.array(lists, pa.list_(pa.int8()))}))
-    extents = rows._step.source.extents()
+    extents = rows._node.op.source.extents()
     assert all((each.rows.stop - each.rows.start) * 100 <= 1000 for each in extents)
     assert flat(column(rows.batch(7), "x")) == lists
 

@@ -1,0 +1,126 @@
+"""The saved form of a loader's position."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from ..errors import StateError
+
+VERSION = 1
+_PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
+_AFRESH = "To start afresh instead, do not load the state, and call set_epoch"
+
+
+class Anchor(NamedTuple):
+    """A place from which a shard can be read without counting what came before."""
+
+    block: int = 0
+    row: int = 0  # Rows of that block that earlier batches took.
+    step: int = 0
+
+
+@dataclass(frozen=True)
+class Position:
+    """The place of a batch in an epoch. Without an anchor, it is the same on every rank."""
+
+    loops: tuple[int, ...] = ()  # For each loop, steps taken or passes finished; () is all 0.
+    worlds: tuple[tuple[int, int], ...] = ()  # Earlier world sizes in this pass, and their steps.
+    step: int = 0  # In this pass, since the last change of world size.
+    anchor: Anchor | None = None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that a position means something in."""
+
+    pipeline: dict[str, str]
+    rank: int
+    world_size: int
+    even: bool
+    steps: int | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    epoch: int = 0
+    batches: int = 0  # Delivered in this epoch.
+    position: Position = field(default_factory=Position)
+
+
+def save(progress: Progress, setting: Setting) -> dict[str, Any]:
+    position = progress.position
+    # Even ranks share their state. Each finds its own anchor again, from the index.
+    alone = setting.world_size == 1 or not setting.even
+    return {
+        "version": VERSION,
+        "epoch": progress.epoch,
+        "batches": progress.batches,
+        "loops": list(position.loops),
+        "worlds": [list(pair) for pair in position.worlds],
+        "step": position.step,
+        "anchor": list(position.anchor) if alone and position.anchor else None,
+        "rank": setting.rank if alone else None,
+        "world_size": setting.world_size,
+        "even": setting.even,
+        "steps": setting.steps,
+        "pipeline": {**setting.pipeline, "python": _PYTHON},
+    }
+
+
+def restore(state: Mapping[str, Any], setting: Setting) -> Progress:
+    try:
+        if state["version"] != VERSION:
+            raise StateError(
+                f"this state has format {state['version']}, and this gpuload reads format "
+                f"{VERSION}; upgrade gpuload"
+            )
+        _check(state, setting)
+        worlds = tuple((_count(world), _count(steps)) for world, steps in state["worlds"])
+        anchor = state["anchor"] and Anchor(*map(_count, state["anchor"]))
+        position = Position(
+            tuple(map(_count, state["loops"])), worlds, _count(state["step"]), anchor
+        )
+        epoch, batches, world = (_count(state[key]) for key in ("epoch", "batches", "world_size"))
+    except (KeyError, TypeError, ValueError) as error:
+        raise StateError(f"this is not a state from Loader.state_dict(): {error!r}") from error
+    if world != setting.world_size:
+        worlds += ((world, position.step),) if position.step else ()
+        position = replace(position, worlds=worlds, step=0, anchor=None)
+    return Progress(epoch, batches, position)
+
+
+def _count(value: Any) -> int:
+    if int(value) != value or value < 0:
+        raise ValueError(f"{value!r} is not a count")
+    return int(value)
+
+
+def _check(state: Mapping[str, Any], setting: Setting) -> None:
+    saved, pipeline = state["pipeline"], setting.pipeline
+    if saved["data"] != pipeline["data"]:
+        raise StateError(
+            "this state was saved with other data: a file was added, removed, renamed or "
+            f"rewritten, or the rows differ. {_AFRESH}"
+        )
+    if saved["steps"] != pipeline["steps"] or state["steps"] != setting.steps:
+        raise StateError(
+            "this state was saved with other steps: a step, a column, a seed, a size, block_bytes "
+            f"or steps= differs. {_AFRESH}"
+        )
+    if saved["python"] == _PYTHON and saved["code"] != pipeline["code"]:  # Bytecode varies.
+        raise StateError(
+            f"this state was saved with other steps: a function's code differs. {_AFRESH}"
+        )
+    begun = state["step"] or state["worlds"] or any(state["loops"])
+    always_alone = state["world_size"] == 1 == setting.world_size and not state["worlds"]
+    if not begun or always_alone:
+        return
+    if state["even"] != setting.even:
+        raise StateError(f"this state was saved with even={state['even']}; pass the same")
+    own = (state["rank"], state["world_size"]) == (setting.rank, setting.world_size)
+    if not (setting.even or own):
+        raise StateError(
+            f"this state is that of rank {state['rank']} of {state['world_size']}. With "
+            "even=False, each rank must load its own state, at the same world size"
+        )

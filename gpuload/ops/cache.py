@@ -1,0 +1,34 @@
+"""``cache``, in memory and on disk."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..schema import Schema
+from .op import Op, Traits
+
+
+class _Cache(Op):
+    signature = "cache()"
+
+    def traits(self, traits: Traits) -> Traits:
+        if traits.shuffled:
+            raise ValueError("cache after shuffle would freeze one order; use cache(...).shuffle()")
+        if traits.endless:
+            raise ValueError("an endless dataset cannot be cached; use cache(...).repeat()")
+        return replace(traits, stable=True, listable=True)
+
+
+@dataclass(frozen=True)
+class MemoryCache(_Cache):
+    reproducible = True
+
+
+@dataclass(frozen=True)
+class DiskCache(_Cache):
+    """It is not reproducible, since the folder may outlive a change in the files."""
+
+    path: Path
+    on_stale: str
+
+    def schema(self, schema: Schema) -> Schema | None:
+        return None if self.on_stale == "replay" else schema

@@ -1,0 +1,26 @@
+"""``cast``."""
+
+import pyarrow as pa
+
+from ..columns.cast import can_cast, cast
+from ..columns.column import Column
+from ..devices import Device
+from ..formats.identity import call
+from ..schema import Field
+from .elementwise import Elementwise
+
+
+class Cast(Elementwise[pa.DataType]):
+    reproducible = True
+
+    @property
+    def signature(self) -> str:
+        return call("cast", **{name: Field(t).dtype for name, t in sorted(self.settings.items())})
+
+    def field(self, name: str, field: Field, setting: pa.DataType) -> Field:
+        if not can_cast(field.type):
+            raise ValueError(f"column {name!r} is {field}, which cast cannot parse; use map")
+        return Field(setting, field.shape)
+
+    def change(self, device: Device, name: str, column: Column, setting: pa.DataType) -> Column:
+        return cast(device, name, column, setting, "cast it to a wider dtype")

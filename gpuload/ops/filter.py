@@ -1,0 +1,40 @@
+"""``filter``: a user's function from a frame to a mask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ..columns import frames
+from ..columns.block import Block
+from ..columns.column import Values
+from ..context import Context
+from ..devices import Array
+from ..formats.identity import call
+from .op import FlatMapOp
+
+
+@dataclass(frozen=True)
+class Filter(FlatMapOp):
+    function: Callable[[Any], Any]
+
+    @property
+    def signature(self) -> str:
+        return call("filter", self.function)
+
+    def functions(self) -> list[Callable[..., object]]:
+        return [self.function]
+
+    def apply(self, block: Block, context: Context) -> tuple[Block, Array]:
+        device, result = block.device, frames.apply(self.function, block, context.uses_cudf)
+        mask = None
+        if hasattr(result, "__len__") and getattr(result, "ndim", 1) == 1:
+            made = frames.from_frame({"mask": result}, f"the result of {self}")
+            mask = made.to(device).stored.get("mask")
+        if not isinstance(mask, Values) or mask.type != pa.bool_() or len(mask) != block.rows:
+            got = type(result).__name__ if mask is None else f"{len(mask)} of {mask.field}"
+            raise TypeError(f"{self} must return {block.rows} bools, one a row, not {got}")
+        kept = device.xp.flatnonzero(mask.data if mask.valid is None else mask.data & mask.valid)
+        device.synchronize()  # The mask's own stream may reuse its memory from here on.
+        return block.take(kept), kept

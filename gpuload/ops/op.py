@@ -1,0 +1,108 @@
+"""What every op declares. Whatever it leaves out is taken to be unsafe, which costs only speed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ..columns.block import Block
+from ..context import Context
+from ..devices import Array
+from ..formats.identity import Identified
+from ..schema import Schema
+
+Wanted = frozenset[str] | None  # The columns that a reader needs; None is all. It may get more.
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of some rows without reading them, besides their columns."""
+
+    block_bytes: int
+    stable: bool = True  # Every pass has the same fragments, so what is learnt of them is kept.
+    shuffled: bool = False
+    fixed_order: bool = True  # False where the rows that are read together are mixed together.
+    endless: bool = False
+    listable: bool = True  # False where fragments never end, or carry their rows with them.
+    row_groups: bool = False  # Fragments are as the files' writer cut them, and may be too large.
+    positions: str | None = None  # The column of position ids, if the rows are packed.
+
+
+class Op(Identified):
+    """One call of a pipeline. It holds its arguments, and knows nothing of ranks or epochs."""
+
+    needs_fixed_order: ClassVar[bool] = True  # Whether each input row must have one definite place.
+    commutes: ClassVar[bool] = False  # Whether it may run before a shuffle or repeat, not after.
+
+    def schema(self, schema: Schema) -> Schema | None:
+        """Check the input's columns, and return the output's: None if only running it tells."""
+        return schema
+
+    def traits(self, traits: Traits) -> Traits:
+        """Check the input's traits, and return the output's."""
+        return traits
+
+    def reads(self, wanted: frozenset[str], schema: Schema) -> Wanted:
+        """The input columns that give these output columns. None is all of ``schema``."""
+        return None
+
+    def output(self, inputs: Sequence["Node"]) -> tuple[Schema | None, Traits]:
+        """Overridden only by ops that have no input, or several."""
+        (node,) = inputs
+        traits = self.traits(node.traits)
+        return None if node.schema is None else self.schema(node.schema), traits
+
+    def __str__(self) -> str:
+        """The text that a person is shown. Unlike the signature, it may be reworded."""
+        return self.signature
+
+
+class RowOp(Op, ABC):
+    """Changes the columns of each row by itself, and keeps the rows where they are."""
+
+    needs_fixed_order = False
+    commutes = True
+
+    @abstractmethod
+    def schema(self, schema: Schema) -> Schema | None: ...
+
+    @abstractmethod
+    def apply(self, block: Block, context: Context) -> Block:
+        """Change a block that has rows. It may lack the columns that ``reads`` left out."""
+
+    def unchanged(self, name: str, schema: Schema) -> str | None:
+        """The input column with this one's lengths, or for a scalar its values, if there is one.
+
+        The index of that column then serves this one too.
+        """
+        return None
+
+
+class FlatMapOp(Op, ABC):
+    """Turns each row, by itself, into none, one or many."""
+
+    commutes = True
+
+    @abstractmethod
+    def apply(self, block: Block, context: Context) -> tuple[Block, Array]:
+        """Return the new rows, and for each of them the ascending number of its old row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An op with its inputs: the root of a tree that describes some rows."""
+
+    op: Op
+    inputs: tuple["Node", ...]
+    schema: Schema | None  # None after a user's function.
+    traits: Traits
+
+    @staticmethod
+    def of(op: Op, *inputs: "Node") -> "Node":
+        return Node(op, inputs, *op.output(inputs))
+
+    def ops(self) -> Iterator[Op]:
+        """Every op of the tree, each after its inputs."""
+        for node in self.inputs:
+            yield from node.ops()
+        yield self.op

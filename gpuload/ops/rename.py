@@ -1,0 +1,52 @@
+"""``rename``."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from ..columns.block import Block
+from ..context import Context
+from ..formats.identity import call
+from ..schema import Schema
+from .op import RowOp, Traits
+
+
+@dataclass(frozen=True, eq=False)
+class Rename(RowOp):
+    new_from_old: Mapping[str, str]
+
+    reproducible = True
+
+    def __post_init__(self) -> None:
+        if len(set(self.new_from_old.values())) < len(self.new_from_old):
+            raise ValueError(f"rename gives one column two names: {self.new_from_old}")
+
+    @property
+    def signature(self) -> str:
+        return call("rename", **dict(sorted(self.new_from_old.items())))
+
+    def _renamed(self, names: Iterable[str]) -> dict[str, str]:
+        new_names = {old: new for new, old in self.new_from_old.items()}
+        return {name: new_names.get(name, name) for name in names}
+
+    def schema(self, schema: Schema) -> Schema:
+        for new, old in self.new_from_old.items():
+            if old not in schema and new in schema:
+                raise ValueError(f"rename takes new=old, so write rename({old}={new!r})")
+            schema.field(old)
+        renamed = Schema()
+        for old, new in self._renamed(schema).items():
+            renamed.add(new, schema[old], "rename")
+        return renamed
+
+    def traits(self, traits: Traits) -> Traits:
+        positions = traits.positions
+        return replace(traits, positions=positions and self._renamed([positions])[positions])
+
+    def reads(self, wanted: frozenset[str], schema: Schema) -> frozenset[str]:
+        return frozenset(self.unchanged(name, schema) for name in wanted)
+
+    def apply(self, block: Block, context: Context) -> Block:
+        return block.renamed(self._renamed(block.stored))
+
+    def unchanged(self, name: str, schema: Schema) -> str:
+        return self.new_from_old.get(name, name)

@@ -1,0 +1,32 @@
+"""``repeat``, of rows or of batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+from ..formats.identity import call
+from ..formats.randomness import pass_number
+from .op import Op, Traits
+
+
+@dataclass(frozen=True)
+class Repeat(Op):
+    count: int | None
+
+    reproducible = True
+    needs_fixed_order = False
+
+    @property
+    def signature(self) -> str:
+        return call("repeat", self.count)
+
+    def traits(self, traits: Traits) -> Traits:
+        endless = self.count is None or (traits.endless and self.count > 0)
+        return replace(
+            traits, endless=endless, listable=not endless and (traits.listable or traits.endless)
+        )
+
+    def passes(self, outer: int, first: int = 0) -> Iterator[tuple[int, int]]:
+        """Within the pass ``outer``, each turn from ``first`` on, and the pass that it makes."""
+        turns = count(first) if self.count is None else range(first, self.count)
+        return ((turn, pass_number(outer, self.count, turn)) for turn in turns)

@@ -1,0 +1,63 @@
+"""``read_parquet`` and its ``filters``."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..columns.block import Block
+from ..context import Context
+from ..devices import Array
+from ..formats.identity import call
+from ..schema import Schema
+from ..sources.parquet import Parquet, Query
+from .op import FlatMapOp, Node, Op, Traits
+from .select import Select
+
+if TYPE_CHECKING:
+    from ..sources.filters import Filters
+
+
+@dataclass(frozen=True)
+class Scan(Op):
+    source: Parquet
+
+    reproducible = True
+
+    @staticmethod
+    def of(query: Query) -> Node:
+        source, filters, columns = query
+        node = Node.of(Scan(source))
+        node = node if filters is None else Node.of(Where(filters), node)
+        return node if len(source.schema) == len(columns) else Node.of(Select(tuple(columns)), node)
+
+    @property
+    def signature(self) -> str:
+        source = self.source
+        return call("read_parquet", columns=tuple(source.schema), block_bytes=source.block_bytes)
+
+    def output(self, inputs: Sequence[Node]) -> tuple[Schema, Traits]:
+        return self.source.schema, Traits(self.source.block_bytes, row_groups=True)
+
+    def data_digest(self) -> str:
+        return self.source.data_digest()
+
+    def files_digest(self) -> str:
+        return self.source.index_key()
+
+
+@dataclass(frozen=True)
+class Where(FlatMapOp):
+    filters: "Filters"
+
+    reproducible = True
+
+    @property
+    def signature(self) -> str:
+        return self.filters.signature
+
+    def reads(self, wanted: frozenset[str], schema: Schema) -> frozenset[str]:
+        return wanted | set(self.filters.columns)
+
+    def apply(self, block: Block, context: Context) -> tuple[Block, Array]:
+        kept = self.filters.kept(block)
+        return block.take(kept), kept

@@ -1,0 +1,60 @@
+"""What makes rows one series: an unchanged key, and no gap in time."""
+
+import datetime
+import math
+import numbers
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..schema import BFLOAT16, TIME_UNITS, Schema, is_float, is_object, names_of
+
+
+@dataclass(frozen=True)
+class SeriesRule:
+    by: tuple[str, ...]
+    time: str | None
+    max_gap: float | datetime.timedelta | None
+
+    @staticmethod
+    def checked(by: Any, time: Any, max_gap: Any) -> "SeriesRule":
+        if not isinstance(time, str | None):
+            raise TypeError(f"time must be a column's name, not {time!r}")
+        if isinstance(max_gap, np.timedelta64):
+            max_gap = max_gap.astype("timedelta64[us]").item()
+        if max_gap is not None:
+            if not isinstance(max_gap, numbers.Real | datetime.timedelta):
+                raise TypeError(f"max_gap must be a number or a timedelta, not {max_gap!r}")
+            if time is None or max_gap != abs(max_gap):
+                raise ValueError("max_gap needs a time column, and must not be negative")
+        return SeriesRule(names_of("by", by), time, max_gap)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.by, *([self.time] if self.time else [])]))
+
+    def check(self, schema: Schema) -> None:
+        for name in self.columns:
+            if schema.field(name).shape:
+                raise ValueError(f"column {name!r} is {schema[name]}; by and time need scalars")
+        if self.time is not None:
+            type = schema[self.time].type
+            if is_object(type) or type in (pa.bool_(), BFLOAT16):
+                raise ValueError(f"time needs numbers or times, and {self.time!r} is {type}")
+            self.gap(type)
+
+    def gap(self, type: pa.DataType) -> float | None:
+        """``max_gap`` in the unit of a time column."""
+        gap: Any = self.max_gap
+        if isinstance(gap, datetime.timedelta):
+            if not pa.types.is_temporal(type):
+                raise ValueError(f"column {self.time!r} is {type}, so max_gap must be a number")
+            per_second = TIME_UNITS[getattr(type, "unit", "ms")]
+            gap = Fraction(gap // datetime.timedelta(microseconds=1), 10**6)
+            gap *= Fraction(1, 86_400) if type == pa.date32() else per_second
+        if gap is None or gap == math.inf:
+            return None
+        return float(gap) if is_float(type) else min(math.floor(gap), 2**63 - 1)

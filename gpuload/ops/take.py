@@ -1,0 +1,20 @@
+"""``take``, of rows or of batches."""
+
+from dataclasses import dataclass, replace
+
+from ..formats.identity import call
+from .op import Op, Traits
+
+
+@dataclass(frozen=True)
+class Take(Op):
+    count: int
+
+    reproducible = True
+
+    @property
+    def signature(self) -> str:
+        return call("take", self.count)
+
+    def traits(self, traits: Traits) -> Traits:
+        return replace(traits, endless=False, listable=True)

@@ -1,0 +1,52 @@
+"""``window(along=...)``: windows inside the lists of each row."""
+
+from dataclasses import dataclass, replace
+
+from ..columns.block import Block
+from ..columns.column import Column
+from ..context import Context
+from ..devices import Array
+from ..formats.identity import call
+from ..schema import Schema
+from .lockstep import in_lockstep, item_field
+from .op import FlatMapOp
+from .slide import Slide
+
+
+@dataclass(frozen=True)
+class WindowAlong(FlatMapOp):
+    slide: Slide
+    along: tuple[str, ...]
+
+    reproducible = True
+
+    @property
+    def signature(self) -> str:
+        return call("window", self.slide.size, **self.slide.keywords, along=self.along)
+
+    def schema(self, schema: Schema) -> Schema:
+        items = {name: item_field(schema, name, "window(along=...)") for name in self.along}
+        windowed = Schema()
+        for name, field in schema.items():
+            if name in items:
+                self.slide.add_fields(windowed, name, items[name])
+            else:
+                windowed.add(name, field, "window")
+        return windowed
+
+    def reads(self, wanted: frozenset[str], schema: Schema) -> frozenset[str]:
+        return wanted | set(self.along)
+
+    def apply(self, block: Block, context: Context) -> tuple[Block, Array]:
+        device, xp = block.device, block.device.xp
+        lists = in_lockstep(block, self.along, "window(along=...)")
+        ends = lists[self.along[0]].lengths
+        origins = xp.zeros_like(ends)
+        windows = self.slide.cut(device, origins, ends, self.slide.counts(xp, origins, ends))
+        columns: dict[str, Column] = {}
+        for name, column in lists.items():
+            starts = column.starts.take(windows.owners) + windows.starts * column.step
+            columns |= replace(windows, starts=starts).over({name: column.items}, column.step)
+        repeated = block.take(windows.owners)
+        windowed = repeated.merged(repeated.holding(columns))
+        return windowed.select(self.schema(block.schema)), windows.owners

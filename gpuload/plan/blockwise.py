@@ -1,0 +1,71 @@
+"""The planners for which each block that one process would read is one fragment."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..columns.block import Block, concat
+from ..devices import Host
+from ..formats import randomness
+from ..ops.op import Wanted
+from ..ops.pack import Pack
+from ..ops.shuffle import FixOrder
+from .fragments import Fragment, Span, Uncounted
+from .planner import Names, OpT, Planner, Spans, joined_columns
+
+
+class _Block(list[Span]):
+    """The input's spans that make one fragment."""
+
+
+class _Blockwise(Planner[OpT]):
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        for group, spans in enumerate(self.blocks(self.upstream.fragments(number))):
+            fragment = spans[0].fragment.derived(_Block(spans), Uncounted())
+            yield replace(fragment, nbytes=sum(span.nbytes for span in spans), group=group)
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        yield concat(self.device, [self._rows(span, wanted) for span in spans])
+
+    def _rows(self, span: Span, wanted: Wanted) -> Block:
+        block = concat(self.device, list(self.fetch(span.fragment.origin_as(_Block), wanted)))
+        block = self._changed(block, span.fragment) if block.rows else block
+        self.record(span.fragment, block.rows)
+        return block.slice(span.start, span.end)
+
+    def _changed(self, block: Block, fragment: Fragment) -> Block:
+        return block
+
+
+class FixOrderPlanner(_Blockwise[FixOrder]):
+    def count(self, fragments: Sequence[Fragment]) -> None:
+        self.upstream.count([span.fragment for f in fragments for span in f.origin_as(_Block)])
+        for fragment in fragments:
+            self.record(fragment, sum(span.rows for span in fragment.origin_as(_Block)))
+
+    def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
+        parts = []
+        for fragment, start, stop in spans:
+            sources, in_order = fragment.origin_as(_Block), ordered or stop is not None
+            parts.append([a[start:stop] for a in self.upstream.lengths(sources, columns, in_order)])
+        return joined_columns(parts, columns)
+
+    def index(self, columns: Names) -> None:
+        self.upstream.index(columns)
+
+
+class PackPlanner(_Blockwise[Pack]):
+    def _changed(self, block: Block, fragment: Fragment) -> Block:
+        block = self.op.apply(block)
+        if not (self.traits.shuffled and block.rows):
+            return block
+        key = randomness.packed_key(fragment.key)
+        return block.take(randomness.permutation(self.device, block.rows, key))
+
+    def count(self, fragments: Sequence[Fragment]) -> None:
+        for fragment in (each for each in fragments if each.rows is None):
+            sources = fragment.origin_as(_Block)
+            (lengths,) = self.upstream.lengths(sources, self.op.columns[:1], ordered=False)
+            self.record(fragment, self.op.count(lengths))
+
+    def index(self, columns: Names) -> None:
+        self.upstream.index(self.op.columns[:1])

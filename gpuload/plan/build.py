@@ -1,0 +1,54 @@
+"""Which planner each op gets."""
+
+from ..context import Context
+from ..ops.cache import DiskCache, MemoryCache
+from ..ops.flatten import Interleave
+from ..ops.frame import Frame, Generate
+from ..ops.mix import Mix
+from ..ops.op import FlatMapOp, Node, Op, RowOp
+from ..ops.pack import Pack
+from ..ops.repeat import Repeat
+from ..ops.scan import Scan
+from ..ops.shuffle import FixOrder, Shuffle
+from ..ops.sort import Sort
+from ..ops.take import Take
+from ..ops.window import Window
+from . import (
+    blockwise,
+    cache,
+    disk_cache,
+    interleave,
+    mix,
+    repeat,
+    rowwise,
+    shuffle,
+    slices,
+    sort,
+    sources,
+    window,
+)
+from .planner import Planner
+
+_PLANNERS: dict[type, type[Planner[Op]]] = {
+    RowOp: rowwise.RowPlanner,
+    FlatMapOp: rowwise.FlatMapPlanner,
+    Scan: sources.ScanPlanner,
+    Frame: sources.FramePlanner,
+    Generate: sources.GeneratePlanner,
+    MemoryCache: cache.CachePlanner,
+    DiskCache: disk_cache.DiskCachePlanner,
+    Shuffle: shuffle.ShufflePlanner,
+    FixOrder: blockwise.FixOrderPlanner,
+    Pack: blockwise.PackPlanner,
+    Repeat: repeat.RepeatPlanner,
+    Take: slices.TakePlanner,
+    Sort: sort.SortPlanner,
+    Mix: mix.MixPlanner,
+    Window: window.WindowPlanner,
+    Interleave: interleave.InterleavePlanner,
+}
+
+
+def planner_of(node: Node, context: Context) -> Planner[Op]:
+    kind = next(_PLANNERS[base] for base in type(node.op).__mro__ if base in _PLANNERS)
+    return kind(node, context, [planner_of(each, context) for each in node.inputs])

@@ -1,0 +1,75 @@
+"""``cache()`` keeps each fragment once it has been read, so any pass, whole or not, adds to it."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate
+
+from ..columns.block import Block, concat
+from ..columns.column import map_arrays, once_each
+from ..errors import DeviceError
+from ..ops.cache import MemoryCache
+from ..ops.op import Op, Wanted
+from .fragments import Fragment, Span, edges_of
+from .memo import MEMO, Fact, LazyList
+from .planner import Planner, Spans
+from .sources import Place, read_places
+
+
+class _Contents:
+    def __init__(self, upstream: Planner[Op]) -> None:
+        self.fragments = LazyList(partial(upstream.fragments, 0))
+        self.places: dict[Fragment, Place] = {}
+        self.nbytes = 0
+        self.merged = False
+
+
+_CONTENTS = Fact[_Contents]()
+
+
+class CachePlanner(Planner[MemoryCache]):
+    def _contents(self) -> _Contents:
+        return MEMO.learn(self.node, _CONTENTS, partial(_Contents, self.upstream))
+
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        return iter(self._contents().fragments)
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        with MEMO.exclusive(contents := self._contents()):
+            fragments = dict.fromkeys(span.fragment for span in spans)
+            if missing := [each for each in fragments if each not in contents.places]:
+                self._fill(contents, missing)
+            if not contents.merged and contents.fragments.complete:
+                self._merge(contents)
+            places = [contents.places[span.fragment] for span in spans]
+        yield read_places(self.device, spans, places, wanted)
+
+    def _fill(self, contents: _Contents, fragments: list[Fragment]) -> None:
+        spans = list(map(Span, fragments))
+        block = self.upstream.read(spans, None).trimmed()
+        try:
+            if self.device.available() < 3 * block.nbytes:  # Its copy, and the next block's work.
+                raise MemoryError
+            copy = once_each(lambda array: array.copy())  # The source may be the user's array.
+            block = block.holding({n: map_arrays(c, copy) for n, c in block.stored.items()})
+        except MemoryError:
+            raise DeviceError(
+                f"cache() does not fit the memory of {self.device.name}, where it holds "
+                f"{contents.nbytes >> 20} MiB so far; use cache(path) to keep it on disk"
+            ) from None
+        contents.nbytes += block.nbytes
+        for fragment, first in zip(fragments, edges_of(spans).tolist(), strict=False):
+            contents.places[fragment] = Place(block, first)
+
+    def _merge(self, contents: _Contents) -> None:
+        """Join a complete cache into one block, if there is room: reads then copy nothing."""
+        if len(contents.places) < len(contents.fragments.items):
+            return
+        contents.merged = True
+        blocks = list(dict.fromkeys(place.block for place in contents.places.values()))
+        if len(blocks) > 1 and self.device.available() > 2 * contents.nbytes:
+            firsts = dict(
+                zip(blocks, accumulate((b.rows for b in blocks), initial=0), strict=False)
+            )
+            whole = concat(self.device, [block.to(self.device) for block in blocks])
+            places = contents.places.items()
+            contents.places = {each: Place(whole, firsts[b] + first) for each, (b, first) in places}

@@ -1,0 +1,143 @@
+"""One rank's way through the passes of an epoch, and positions on that way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeVar
+
+import numpy as np
+
+from ..batching.batchers import Batcher, ByLength
+from ..batching.planners import histogram
+from ..context import Context
+from ..formats.randomness import batches_key
+from ..formats.state import Anchor, Position
+from ..ops.take import Take
+from .build import planner_of
+from .memo import MEMO
+from .recipe import Loop, Recipe
+from .rules import population
+from .schedule import Schedule
+from .shards import Pass
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class StepRange:
+    """Consecutive steps within one pass."""
+
+    start: Position
+    steps: int
+    after: Anchor | None = None
+    takes: tuple[bool, ...] = ()  # Which of the loops around it count steps.
+
+    def position(self, done: int) -> Position:
+        start = self.start
+        loops = tuple(n + done * takes for n, takes in zip(start.loops, self.takes, strict=True))
+        anchor = self.after if done == self.steps and self.after else start.anchor
+        return Position(loops, start.worlds, start.step + done, anchor)
+
+    def within(self, loop: Loop, done: int) -> "StepRange":
+        start = replace(self.start, loops=(*self.start.loops, done))
+        return replace(self, start=start, takes=(*self.takes, isinstance(loop, Take)))
+
+
+# Goes through one pass, given its number and where to begin.
+Visit = Callable[[int, Position], Iterator[tuple[StepRange, T]]]
+
+
+class EpochPlan:
+    def __init__(self, recipe: Recipe, context: Context, rank: int, even: bool) -> None:
+        self.recipe, self.context, self.rank, self.even = recipe, context, rank, even
+        self._planner = planner_of(recipe.node, context)
+        self._schedules: dict[tuple[int, tuple[tuple[int, int], ...]], Schedule] = {}
+
+    def walk(self, epoch: int, start: Position, visit: Visit[T]) -> Iterator[tuple[StepRange, T]]:
+        """Visit each pass that is left of an epoch, as far as the loops go."""
+        return _looped(self.recipe.loops, epoch, start, visit)
+
+    def count(self, epoch: int, start: Position) -> int:
+        """The steps that are left in an epoch that ends."""
+        return sum(each.steps for each, _ in self.walk(epoch, start, self._counted))
+
+    def advance(self, epoch: int, start: Position, steps: int) -> Position:
+        """Move on by counting, without reading the rows between."""
+        for each, _ in self.walk(epoch, start, self._counted) if steps else ():
+            if steps <= each.steps:
+                return each.position(steps)
+            steps -= each.steps
+        return start
+
+    def _counted(self, number: int, start: Position) -> Iterator[tuple[StepRange, None]]:
+        if (steps := self.schedule(number, start).count(self.rank) - start.step) > 0:
+            yield StepRange(replace(start, anchor=None), steps), None
+
+    def schedule(self, number: int, start: Position) -> Schedule:
+        """The latest is kept, since ``len`` and the epoch itself both ask for it."""
+        with MEMO.exclusive(self):
+            if (schedule := self._schedules.get((number, start.worlds))) is None:
+                seeded = (op.signature for op in self.recipe.node.ops() if op.seeded)
+                pass_ = Pass(self._planner, self._batcher, batches_key(number, seeded))
+                first, *worlds = *(world for world, _ in start.worlds), self.context.world_size
+                schedule = Schedule(
+                    pass_, partial(self._planner.fragments, number), first, self.even
+                )
+                for (_, steps), world in zip(start.worlds, worlds, strict=True):
+                    schedule = schedule.resized(steps, world)
+                self._schedules = {(number, start.worlds): schedule}
+            return schedule
+
+    def forget(self) -> None:
+        """Let go of the pass at hand, whose fragments may carry rows."""
+        self._schedules = {}
+
+    @cached_property
+    def _batcher(self) -> Batcher:
+        """With what only the data can tell filled in."""
+        batcher = self.recipe.batcher
+        if not isinstance(batcher, ByLength):
+            return batcher
+        if batcher.by_count is None and (schema := self._planner.first_schema()):
+            batcher = batcher.with_schema(schema)
+        return self._with_bounds(batcher) if isinstance(batcher.boundaries, int) else batcher
+
+    def _with_bounds(self, batcher: ByLength) -> ByLength:
+        """``boundaries=k`` is resolved from all rows that any epoch may draw on."""
+        found = [(np.zeros(0, np.int64), np.zeros(0, np.int64))]
+        for node in population(self.recipe.node):
+            (planner := planner_of(node, self.context)).index(batcher.by)
+            for spans in planner.blocks(planner.fragments(0)):
+                found.append(histogram(batcher.keys(np, planner.lengths(spans, batcher.by, False))))
+        lengths, counts = map(np.concatenate, zip(*found, strict=True))
+        distinct, which = np.unique(lengths, return_inverse=True)
+        return batcher.with_bounds(distinct, np.bincount(which, counts).astype(np.int64))
+
+
+def _looped(
+    loops: tuple[Loop, ...], number: int, start: Position, visit: Visit[T]
+) -> Iterator[tuple[StepRange, T]]:
+    if not loops:
+        yield from visit(number, start)
+        return
+    inner, loop = loops[:-1], loops[-1]
+    done, start = (start.loops or (0,))[-1], replace(start, loops=start.loops[:-1])
+    if isinstance(loop, Take):
+        for each, found in _looped(inner, number, start, visit) if done < loop.count else ():
+            if each.steps > loop.count - done:
+                each = replace(each, steps=loop.count - done, after=None)
+            yield each.within(loop, done), found
+            del found
+            if (done := done + each.steps) == loop.count:
+                return
+        return
+    barren = 0
+    for turn, inner_number in loop.passes(number, done):
+        barren += 1
+        for each, found in _looped(inner, inner_number, start, visit):
+            barren = 0
+            yield each.within(loop, turn), found
+            del found
+        if loop.count is None and barren > 1:  # The first may have been resumed at its end.
+            return
+        start = Position()

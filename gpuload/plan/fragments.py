@@ -1,0 +1,107 @@
+"""Fragments: the runs of rows by which a pass is planned before any of them is read."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..devices import Host
+from .memo import MEMO, Fact
+
+T = TypeVar("T")
+
+ROWS = Fact[int]()
+
+
+class Uncounted:
+    """Stands for a number of rows that only the data can tell. The memo gets it once it has."""
+
+
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+class Fragment:
+    """Rows that an op can read on their own: a row group, or what has become of one."""
+
+    origin: object  # What the planner that listed it needs to read it.
+    nbytes: int  # An estimate that no device or reader changes, since it decides the blocks.
+    size: int | Uncounted
+    group: Hashable  # A shuffle keeps neighbours of one group together.
+    turn: Hashable = 0  # Which pass of a repeat it is in. No block holds fragments of two.
+    key: tuple[int, ...] = ()  # Seeds the randomness of the block that begins here.
+
+    @property
+    def rows(self) -> int | None:
+        """Known, at the latest, once the fragment has been read or counted."""
+        return self.size if isinstance(self.size, int) else MEMO.get(self.size, ROWS)
+
+    def origin_as(self, kind: type[T]) -> T:
+        assert isinstance(self.origin, kind)
+        return self.origin
+
+    def derived(self, origin: object, size: int | Uncounted) -> "Fragment":
+        """A downstream op's fragment, which is planned as this one is."""
+        return Fragment(origin, self.nbytes, size, self.group, self.turn, self.key)
+
+    @property
+    def parent(self) -> "Fragment":
+        return self.origin_as(Fragment)
+
+
+class Span(NamedTuple):
+    """Some rows of a fragment; by default all, which needs no count."""
+
+    fragment: Fragment
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def end(self) -> int:
+        end = self.fragment.rows if self.stop is None else self.stop
+        assert end is not None
+        return end
+
+    @property
+    def rows(self) -> int:
+        return self.end - self.start
+
+    @property
+    def nbytes(self) -> int:
+        if self.stop is None:
+            return self.fragment.nbytes
+        return self.fragment.nbytes * self.rows // max(self.fragment.rows or 0, 1)
+
+    def part(self, start: int, stop: int) -> "Span":
+        """Rows ``start`` to ``stop`` of this span."""
+        if (self.start + start, self.start + stop) == (0, self.fragment.rows):
+            return Span(self.fragment)
+        return Span(self.fragment, self.start + start, self.start + stop)
+
+
+def blocks(spans: Iterable[Span], block_bytes: int) -> Iterator[list[Span]]:
+    """Group spans into blocks: as many as fit, and at least one."""
+    block: list[Span] = []
+    nbytes = 0
+    for span in spans:
+        full = nbytes + span.nbytes > block_bytes
+        if block and (full or span.fragment.turn != block[0].fragment.turn):
+            yield block
+            block, nbytes = [], 0
+        block.append(span)
+        nbytes += span.nbytes
+    if block:
+        yield block
+
+
+def edges_of(spans: Iterable[Span]) -> Host:
+    """Where each counted span begins among all their rows, and where the last one ends."""
+    return np.cumsum([0, *(span.rows for span in spans)])
+
+
+def between(spans: Sequence[Span], edges: Host, start: int, stop: int) -> list[Span]:
+    """The parts of ``spans`` that hold rows ``start`` to ``stop``."""
+    first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
+    parts = (
+        spans[i].part(max(start - int(edges[i]), 0), min(stop, int(edges[i + 1])) - int(edges[i]))
+        for i in range(first, last)
+    )
+    return [part for part in parts if part.rows]

@@ -1,0 +1,184 @@
+"""A planner finds the rows of one node: it lists fragments, counts them and reads any of them."""
+
+import warnings
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+
+from ..columns.block import Block, concat
+from ..columns.cast import lengths_of
+from ..context import Context
+from ..devices import Host
+from ..errors import DataError
+from ..formats import index
+from ..formats.identity import index_key
+from ..ops.op import Node, Op, Wanted
+from ..schema import Schema
+from .fragments import ROWS, Fragment, Span, blocks, edges_of
+from .memo import MEMO, Fact
+
+OpT = TypeVar("OpT", bound=Op, covariant=True)
+Spans = Sequence[Span]
+Names = Sequence[str]
+_Lengths = weakref.WeakKeyDictionary[Fragment, dict[str, Host]]
+
+_FRAGMENTS, _LENGTHS, _WARNED = Fact[list[Fragment]](), Fact[_Lengths](), Fact[set[str]]()
+
+
+class Planner(ABC, Generic[OpT]):
+    """It has no state of its own: what it learns goes to the memo.
+
+    A subclass writes ``list_fragments`` and ``stream``. It overrides ``count``, ``lengths`` and
+    ``index`` where it can answer them without reading its own rows.
+    """
+
+    def __init__(self, node: Node, context: Context, inputs: Sequence["Planner[Op]"]) -> None:
+        self.node, self.op, self.traits = node, cast(OpT, node.op), node.traits
+        self.context, self.device, self.inputs = context, context.device, inputs
+
+    @abstractmethod
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        """The fragments of the pass with this number, in order."""
+
+    @abstractmethod
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        """Yield the rows of ``spans``: in one part, or in several where they are large.
+
+        Each fragment's count is recorded before any row of a later fragment is yielded.
+        """
+
+    def count(self, fragments: Sequence[Fragment]) -> None:
+        """Record the number of rows of each fragment."""
+        for spans in self.blocks(each for each in fragments if each.rows is None):
+            for _ in self.stream(spans, frozenset()):
+                pass
+
+    def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
+        """Each column's lengths for the rows of ``spans``; in the rows' order if ``ordered``."""
+        if not self.traits.fixed_order and any(span.stop is not None for span in spans):
+            return self._read_lengths(spans, columns)  # They are no slice of the whole fragments'.
+        self._measure([span.fragment for span in spans], columns)
+        known = self._known_lengths()
+        return [
+            joined([known[f][name][start:stop] for f, start, stop in spans]) for name in columns
+        ]
+
+    def index(self, columns: Names) -> None:
+        """Learn every fragment's count and these lengths at once, from the disk where possible."""
+        if self.traits.endless or not self.traits.stable:
+            return
+        fragments = list(self.fragments(0))
+        if not self._unmeasured(fragments, columns):
+            return
+        spans = list(map(Span, fragments))
+        counts = ["rows"] if any(fragment.rows is None for fragment in fragments) else []
+
+        def build() -> list[Host]:
+            for block in index.with_progress(list(self.blocks(fragments))):
+                self._measure([span.fragment for span in block], columns)
+            lengths = self.lengths(spans, columns, ordered=True) if columns else []
+            return lengths + [np.diff(edges_of(spans)) for _ in counts]
+
+        names = [f"lengths {name}" for name in columns] + counts
+        arrays = index.fetch(index_key(self.node.ops()), names, build)
+        for fragment, rows in zip(fragments, arrays[-1].tolist() if counts else (), strict=False):
+            self.record(fragment, rows)
+        self._remember(spans, columns, arrays)
+
+    # What follows is the same for every op.
+
+    @property
+    def upstream(self) -> "Planner[Op]":
+        return self.inputs[0]
+
+    def fragments(self, number: int) -> Iterator[Fragment]:
+        if (listed := MEMO.get(self.node, _FRAGMENTS)) is not None:
+            yield from listed
+        elif self.traits.endless or not self.traits.stable:
+            yield from self.list_fragments(number)
+        else:
+            fresh = []
+            for fragment in self.list_fragments(number):
+                fresh.append(fragment)
+                yield fragment
+            MEMO.learn(self.node, _FRAGMENTS, lambda: fresh)
+
+    def blocks(self, fragments: Iterable[Fragment]) -> Iterator[list[Span]]:
+        return blocks(map(Span, fragments), self.traits.block_bytes)
+
+    def read(self, spans: Spans, wanted: Wanted) -> Block:
+        return concat(self.device, list(self.stream(spans, wanted)))
+
+    def fetch(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        """Stream the input that gives these columns, with the checks that waited for its schema."""
+        if (schema := self.upstream.node.schema) is None:
+            return map(self._checked, self.upstream.stream(spans, None))
+        if wanted is None and self.node.schema is not None:
+            wanted = frozenset(self.node.schema)
+        return self.upstream.stream(
+            spans, None if wanted is None else self.op.reads(wanted, schema)
+        )
+
+    def first_schema(self) -> Schema:
+        """The columns of the first rows, which is how those after a user's function are found."""
+        found = (part for each in self.fragments(0) for part in self.stream([Span(each)], None))
+        return next((block.schema for block in found if block.rows), Schema())
+
+    def record(self, fragment: Fragment, rows: int) -> None:
+        if fragment.rows is None:
+            MEMO.put(fragment.size, ROWS, rows)
+        elif fragment.rows != rows:
+            raise DataError(
+                f"{self.op} gave {rows} rows where it had given {fragment.rows}; a filter, and a "
+                "function that decides lengths or keys, must be deterministic"
+            )
+
+    def warn(self, topic: str, detail: str) -> None:
+        """Warn once for each node and topic."""
+        if topic not in (said := MEMO.learn(self.node, _WARNED, set)):
+            said.add(topic)
+            warnings.warn(f"{topic}: {detail}", stacklevel=2)
+
+    def _checked(self, block: Block) -> Block:
+        if block.rows:
+            self.op.schema(block.schema)
+        return block
+
+    def _known_lengths(self) -> _Lengths:
+        return MEMO.learn(self.node, _LENGTHS, weakref.WeakKeyDictionary)
+
+    def _unmeasured(self, fragments: Iterable[Fragment], columns: Names) -> list[Fragment]:
+        known, names = self._known_lengths(), set(columns)
+        return [f for f in fragments if f.rows is None or not names <= known.get(f, {}).keys()]
+
+    def _measure(self, fragments: Iterable[Fragment], columns: Names) -> None:
+        for spans in self.blocks(self._unmeasured(fragments, columns)):
+            self._remember(spans, columns, self._read_lengths(spans, columns))
+
+    def _read_lengths(self, spans: Spans, columns: Names) -> list[Host]:
+        parts = (part for part in self.stream(spans, frozenset(columns)) if part.rows)
+        return joined_columns([[_lengths_in(part, n) for n in columns] for part in parts], columns)
+
+    def _remember(self, spans: Spans, columns: Names, arrays: Sequence[Host]) -> None:
+        known, edges = self._known_lengths(), edges_of(spans).tolist()
+        for name, lengths in zip(columns, arrays, strict=False):
+            for span, start, stop in zip(spans, edges, edges[1:], strict=False):
+                known.setdefault(span.fragment, {})[name] = lengths[start:stop]
+
+
+def _lengths_in(block: Block, name: str) -> Host:
+    block.schema.field(name)
+    lengths = block.device.download(lengths_of(block.device, name, block.column(name)))
+    return lengths.astype(np.uint16 if lengths.max() < 1 << 16 else np.int64)
+
+
+def joined(arrays: Sequence[Host]) -> Host:
+    return np.concatenate(arrays) if arrays else np.zeros(0, np.uint8)
+
+
+def joined_columns(parts: Sequence[Sequence[Host]], columns: Names) -> list[Host]:
+    """Join parts that each have an array for every column."""
+    return [joined([part[i] for part in parts]) for i in range(len(columns))]

@@ -1,0 +1,34 @@
+"""Everything that a ``Batches`` says."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..batching.batchers import Batcher
+from ..batching.collate import Collation
+from ..formats.identity import digest, identity
+from ..ops.op import Node
+from ..ops.repeat import Repeat
+from ..ops.take import Take
+
+Loop = Take | Repeat
+
+
+@dataclass(frozen=True)
+class Recipe:
+    node: Node
+    batcher: Batcher
+    collation: Collation
+    loops: tuple[Loop, ...] = ()  # Over batches, the innermost first.
+    functions: tuple[Callable[[object], object], ...] = ()
+
+    @property
+    def endless(self) -> bool:
+        traits = self.node.traits
+        for loop in self.loops:
+            traits = loop.traits(traits)
+        return traits.endless
+
+    def identity(self) -> dict[str, str]:
+        """Only what decides which rows are in which batch counts."""
+        rows, loops = identity(self.node.ops()), (loop.signature for loop in self.loops)
+        return rows | {"steps": digest(rows["steps"], self.batcher.call, *loops)}

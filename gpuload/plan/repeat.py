@@ -1,0 +1,49 @@
+"""``repeat`` lists the fragments of one pass after another."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
+
+from ..columns.block import Block
+from ..devices import Host
+from ..ops.op import Wanted
+from ..ops.repeat import Repeat
+from .fragments import Fragment, Span
+from .planner import Names, OpT, Planner, Spans, joined_columns
+
+
+class RelabelPlanner(Planner[OpT]):
+    """The base of those whose fragments are the input's, with new labels."""
+
+    def count(self, fragments: Sequence[Fragment]) -> None:
+        self.upstream.count([each.parent for each in fragments if each.rows is None])
+
+    def index(self, columns: Names) -> None:
+        self.upstream.index(columns)
+
+
+class RepeatPlanner(RelabelPlanner[Repeat]):
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        recent: deque[list[Fragment]] = deque(maxlen=2)
+        for turn, inner in self.op.passes(number):
+            # The older pass has been read by now. If it was empty, the rest would never yield.
+            if self.op.count is None and recent and all(each.rows == 0 for each in recent[0]):
+                return
+            recent.append([])
+            for each in self.upstream.fragments(inner):
+                if all(earlier.rows in (0, None) for earlier in recent[-1][-1:]):
+                    recent[-1].append(each)
+                labels = (turn, each.group), (turn, each.turn), each.key
+                yield Fragment(each, each.nbytes, each.size, *labels)
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        return chain.from_iterable(self.upstream.stream(part, wanted) for part in _by_pass(spans))
+
+    def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
+        parts = [self.upstream.lengths(part, columns, ordered) for part in _by_pass(spans)]
+        return joined_columns(parts, columns)
+
+
+def _by_pass(spans: Spans) -> Iterator[list[Span]]:
+    for _, group in groupby(spans, lambda span: span.fragment.turn):
+        yield [Span(fragment.parent, start, stop) for fragment, start, stop in group]

@@ -1,0 +1,127 @@
+"""Finding where series begin: at a change of key, or after a gap in time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns.block import Block, concat
+from ..columns.column import Column, Values
+from ..devices import CPU, Array, Device, Host
+from ..errors import DataError
+from ..kernels.window import mark_changes
+from ..ops.series import SeriesRule
+from ..schema import is_float
+
+
+class _Found(NamedTuple):
+    """Replaced as a whole, so that an interrupt cannot leave half of it."""
+
+    rows: float
+    starts: Host
+    last: Block | None  # The keys of the last of those rows.
+
+
+class SeriesScan:
+    """The series of a dataset's first ``rows`` rows, which are fed to it in order."""
+
+    def __init__(self, rule: SeriesRule) -> None:
+        self.rule = rule
+        self._found = _Found(0 if rule.columns else math.inf, np.zeros(1, np.int64), None)
+        self._first_rows: dict[tuple[object, ...], int] = {}
+
+    @property
+    def rows(self) -> float:
+        return self._found.rows
+
+    @property
+    def starts(self) -> Host:
+        return self._found.starts
+
+    def finish(self, starts: Host) -> None:
+        self._found, self._first_rows = _Found(math.inf, starts, None), {}
+
+    def feed(self, block: Block, first: int) -> None:
+        """Take in consecutive rows from row ``first`` on, if they go on from those so far."""
+        if not first <= self.rows < first + block.rows:
+            return
+        done, last = int(self.rows), self._found.last
+        block = block.select(self.rule.columns).slice(done - first, block.rows)
+        block = block.holding(block.columns())
+        changes, starts = (found + 1 for found in self._breaks(block, done))
+        if last is None:
+            changes = np.append(0, changes)
+        else:
+            seam = concat(CPU, [last, block.slice(0, 1).to(CPU)])
+            changed, started = self._breaks(seam, done - 1)
+            changes, starts = np.append(changed, changes), np.append(started, starts)
+        if self.rule.by:
+            self._check_new(block.select(self.rule.by), changes, done)
+        last = block.take(block.device.upload(np.array([block.rows - 1]))).compacted().to(CPU)
+        self._found = _Found(done + block.rows, np.append(self.starts, starts + done), last)
+
+    def _breaks(self, block: Block, first: int) -> tuple[Host, Host]:
+        """The rows after which the key changes, and those after which a series ends."""
+        device, rule = block.device, self.rule
+        changes = device.xp.zeros(block.rows - 1, np.bool_)
+        for name in rule.by:
+            changes |= _changes(device, block.stored[name])
+        changed = device.download(device.xp.flatnonzero(changes))
+        if rule.time is None:
+            return changed, changed
+        time = block.stored[rule.time]
+        assert isinstance(time, Values)
+        times = _comparable(device, time.data)
+        before, after = times[:-1], times[1:]
+        if (time.data != time.data).any() or (time.valid is not None and not time.valid.all()):
+            raise DataError(f"time column {rule.time!r} has nulls or NaN; filter those rows out")
+        if (falls := (after < before) & ~changes).any():
+            row = int(falls.argmax())
+            a, b = block.select([rule.time]).slice(row, row + 2).to_arrow().column(0).to_pylist()
+            remedy = "; name the series' keys with by=, or"
+            if rule.by:
+                (key,) = block.select(rule.by).slice(row, row + 1).to_arrow().to_pylist()
+                remedy = f", in the series {key};"
+            raise DataError(
+                f"time column {rule.time!r} falls from {a} to {b} at row {first + row + 1}{remedy} "
+                f"use sort({', '.join(map(repr, rule.columns))})"
+            )
+        if (gap := rule.gap(time.type)) is None:
+            return changed, changed
+        wide = np.float64 if is_float(time.type) else np.uint64  # Ascending, so it cannot wrap.
+        ends = changes | (after.astype(wide) - before.astype(wide) > wide(gap))
+        return changed, device.download(device.xp.flatnonzero(ends))
+
+    def _check_new(self, keys: Block, rows: Host, first: int) -> None:
+        table = keys.take(keys.device.upload(rows)).to_arrow()
+        found = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+        for row, key in zip(rows.tolist(), found, strict=True):
+            if self._first_rows.setdefault(key, first + row) != first + row:
+                raise DataError(
+                    f"the key {dict(zip(self.rule.by, key, strict=True))} comes back at row "
+                    f"{first + row}, after other keys; a series must be in one run. "
+                    f"Use sort({', '.join(map(repr, self.rule.columns))}) first"
+                )
+
+
+def _comparable(device: Device, data: Array) -> Array:
+    """A GPU compares float32's subnormals as zeros."""
+    return device.astype(data, np.float64) if data.dtype == np.float32 else data
+
+
+def _changes(device: Device, column: Column) -> Array:
+    """Whether each row but the first differs from the one before. Nulls are equal, as are NaNs."""
+    if isinstance(column, Values):
+        data = _comparable(device, column.data)
+        before, after = data[:-1], data[1:]
+        changes = before != after
+        if column.data.dtype.kind == "f":
+            changes &= (before == before) | (after == after)
+    else:
+        assert isinstance(column.items, Values)
+        changes = device.empty(len(column) - 1, np.bool_)
+        spans = column.items.data, column.starts, column.lengths
+        device.launch(mark_changes, len(changes), changes, *spans)
+    if column.valid is None:
+        return changes
+    return (changes & column.valid[1:]) | (column.valid[1:] != column.valid[:-1])

@@ -1,0 +1,82 @@
+"""The planners of the ops that rows come from."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, groupby, islice
+from typing import NamedTuple
+
+from ..columns import rows
+from ..columns.block import Block, common_schema, concat
+from ..devices import Device
+from ..formats import estimates
+from ..ops.frame import Frame, Generate
+from ..ops.op import Wanted
+from ..ops.scan import Scan
+from ..sources.row_groups import Rows
+from .fragments import Fragment
+from .memo import MEMO, Fact
+from .planner import OpT, Planner, Spans
+
+_ROW_GROUPS = Fact[list[Fragment]]()
+
+
+class ScanPlanner(Planner[Scan]):
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        extents = self.op.source.extents()
+        found = (Fragment(r, nbytes, r.stop - r.start, group) for r, nbytes, group in extents)
+        return iter(MEMO.learn(self.node, _ROW_GROUPS, lambda: list(found)))
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        parts = [span.fragment.origin_as(Rows).part(span.start, span.end) for span in spans]
+        yield self.op.source.read(self.context, parts, wanted)
+
+
+class Place(NamedTuple):
+    """Where in memory a fragment's rows begin."""
+
+    block: Block
+    first: int
+
+
+def read_places(device: Device, spans: Spans, places: Sequence[Place], wanted: Wanted) -> Block:
+    """Within one block that is already on the device, this copies no value."""
+    parts = []
+    for block, group in groupby(zip(places, spans, strict=True), lambda pair: pair[0].block):
+        starts, stops = zip(*((p.first + s.start, p.first + s.end) for p, s in group), strict=True)
+        with block.device.working("slice"):
+            names = None if wanted is None else [name for name in block.stored if name in wanted]
+            part = block.select(names).slices(starts, stops)
+        parts.append(part.to(device))
+    return concat(device, parts)
+
+
+class ResidentPlanner(Planner[OpT]):
+    """The base of those whose fragments are places in memory."""
+
+    def divided(self, block: Block, nbytes: int) -> Iterator[Fragment]:
+        """The fragments of a block whose rows take about ``nbytes`` in all."""
+        size = estimates.fragment_rows(block.rows, nbytes, self.traits.block_bytes)
+        for first in range(0, block.rows, size):
+            count = min(size, block.rows - first)
+            yield Fragment(Place(block, first), nbytes * count // block.rows, count, group=first)
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        yield read_places(self.device, spans, [s.fragment.origin_as(Place) for s in spans], wanted)
+
+
+class FramePlanner(ResidentPlanner[Frame]):
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        return self.divided(self.op.block, estimates.frame_bytes(self.op.block))
+
+
+class GeneratePlanner(ResidentPlanner[Generate]):
+    """A fragment carries its rows, since an iterator cannot be sought."""
+
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        iterator, schema = iter(self.op.function()), None
+        for group in count():
+            if not (given := list(islice(iterator, estimates.GENERATED_ROWS))):
+                return
+            block = rows.from_rows(given, schema or {})
+            schema = common_schema([schema or block.schema, block.schema])
+            place = Place(block.conformed(schema), 0)
+            yield Fragment(place, estimates.generated_bytes(block), block.rows, group)

@@ -1,0 +1,86 @@
+"""What the planner hands to the executor: blocks to read, and the batches that their rows fill."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from ..batching.batchers import BySize, Cuts
+from ..errors import DataError
+from ..formats.state import Anchor
+from .fragments import Span
+from .shards import Pass, Shard
+
+
+class Task(ABC):
+    pass_: Pass
+    anchor: Anchor | None = None  # Where it begins, if one can resume it without counting.
+    skip = 0  # Batches after the anchor that have been delivered already.
+
+    @abstractmethod
+    def blocks(self) -> Iterator[tuple[int, list[Span]]]:
+        """The blocks to read, each with its number in the shard."""
+
+    @abstractmethod
+    def due(self, block: int, start: int, stop: int, buckets: Cuts | None) -> tuple[Cuts, int]:
+        """Return the batches that are complete, and the row at which the next one begins.
+
+        The rows at hand are ``start`` to ``stop`` of that block; a negative start counts rows that
+        are held from earlier blocks. ``buckets`` are the cuts that bucketing has found in them.
+        """
+
+
+class OpenTask(Task):
+    """Batches that are found as the rows arrive, so that nothing has to be counted first."""
+
+    anchor: Anchor
+
+    def __init__(self, pass_: Pass, blocks: Iterable[list[Span]], anchor: Anchor, step: int):
+        self.pass_, self.anchor, self.skip = pass_, anchor, step - anchor.step
+        self._blocks, self._step, self._barren = blocks, anchor.step, 0
+
+    def blocks(self) -> Iterator[tuple[int, list[Span]]]:
+        return islice(enumerate(self._blocks), self.anchor.block, None)
+
+    def due(self, block: int, start: int, stop: int, buckets: Cuts | None) -> tuple[Cuts, int]:
+        if buckets is None:
+            batcher = self.pass_.batcher
+            assert isinstance(batcher, BySize)
+            start = max(start, self.anchor.row) if block == self.anchor.block else start
+            rows = max(stop - start, 0) // batcher.size * batcher.size
+            return batcher.cut(rows).shifted(start), start + rows
+        self._barren = self.pass_.barren_after(self._barren, len(buckets))
+        order = self.pass_.in_random_order(np.zeros(len(buckets)), self._step)
+        self._step += len(buckets)
+        return buckets.at(order), stop
+
+
+class CountedTask(Task):
+    """Given batches of one shard. Only the blocks that they are in are read."""
+
+    def __init__(self, shard: Shard, cuts: Cuts) -> None:
+        self.pass_, self._shard, self._cuts = shard.pass_, shard, cuts
+        self._reach, self._done = np.maximum.accumulate(cuts.stops), 0
+
+    def blocks(self) -> Iterator[tuple[int, list[Span]]]:
+        number = -1
+        while self._done < len(self._cuts):
+            number = max(number + 1, int(self._shard.block_of(self._cuts.starts[self._done])))
+            yield number, self._shard.blocks[number]
+
+    def due(self, block: int, start: int, stop: int, buckets: Cuts | None) -> tuple[Cuts, int]:
+        if buckets is not None:
+            self._check(buckets, self.pass_.bucket_cuts(self._shard.blocks[block]))
+        first, done = int(self._shard.edges[block]), self._done
+        self._done = int(np.searchsorted(self._reach, first + stop, "right"))
+        following = self._cuts.starts[self._done] - first if self._done < len(self._cuts) else stop
+        return self._cuts.at(slice(done, self._done)).shifted(-first), int(following)
+
+    def _check(self, found: Cuts, planned: Cuts) -> None:
+        pairs = (found.stops, planned.stops), (found.widths, planned.widths)
+        if not all(np.array_equal(*pair) for pair in pairs):
+            raise DataError(
+                f"the lengths that {self.pass_.batcher.call} met differ from those that the steps "
+                "were counted with; a function that decides lengths must be deterministic"
+            )

@@ -1,0 +1,179 @@
+"""``window`` over rows.
+
+A fragment holds the windows that start in one input fragment. It is read with as many of the
+following rows as its last window may reach, so no fragment needs the one before it: only the row
+at which its first series began. A pass in order learns that on the way; any other asks the index.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns.block import Block, concat, empty
+from ..devices import Host
+from ..formats import index
+from ..formats.identity import index_key
+from ..ops.map_rows import MapRows
+from ..ops.op import Wanted
+from ..ops.slide import Windows
+from ..ops.window import Window
+from .fragments import Fragment, Span, Uncounted, edges_of
+from .memo import MEMO, LazyList
+from .planner import Names, Planner, Spans
+from .rowwise import RowPlanner
+from .series import SeriesScan
+
+
+class _Input(NamedTuple):
+    """One pass of the input: its fragments, their first rows, and the series found so far."""
+
+    fragments: LazyList[Fragment]
+    firsts: list[int]
+    series: SeriesScan
+
+
+class _Origin(NamedTuple):
+    source: _Input
+    number: int
+
+
+class WindowPlanner(Planner[Window]):
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        fragments = LazyList(partial(self.upstream.fragments, number))
+        source, place = _Input(fragments, [0], SeriesScan(self.op.rule)), count()
+        # One group a block: a shuffle keeps it together, and its fragments share their overlaps.
+        for group, spans in enumerate(self.blocks(fragments)):
+            for each, _, _ in spans:
+                origin = _Origin(source, next(place))
+                yield Fragment(origin, each.nbytes, Uncounted(), group, each.turn, each.key)
+
+    def count(self, fragments: Sequence[Fragment]) -> None:
+        for fragment in (each for each in fragments if each.rows is None):
+            source, number = fragment.origin_as(_Origin)
+            with MEMO.exclusive(source.series):
+                self.record(fragment, int(self._series_in(source, number)[2].sum()))
+
+    def index(self, columns: Names) -> None:
+        self.upstream.index(())
+        if columns:
+            super().index(columns)
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        by_pass = groupby(spans, lambda span: span.fragment.origin_as(_Origin).source.series)
+        yield concat(self.device, [self._windows(list(some), wanted) for _, some in by_pass])
+
+    def _windows(self, spans: Spans, wanted: Wanted) -> Block:
+        origins = [span.fragment.origin_as(_Origin) for span in spans]
+        source, found = origins[0].source, []
+        with MEMO.exclusive(source.series):
+            parts = self._with_overlaps(source, {origin.number for origin in origins})
+            block, failures = self._rows(list(parts.values()), wanted)
+            first, stop = self._first_row(source, min(parts)), self._end_of(source, parts)
+            if block.rows == stop - first:  # The rows are consecutive, so they show the series.
+                source.series.feed(block, first)
+            at = dict(zip(parts, edges_of(parts.values()).tolist(), strict=False))
+            for span, (_, number) in zip(spans, origins, strict=True):
+                found.append(series := self._series_in(source, number))
+                series[:2] += at[number] - source.firsts[number]
+                self.record(span.fragment, int(series[2].sum()))
+        if not (firsts := edges_of(Span(span.fragment) for span in spans))[-1]:
+            return empty(self.device)
+        windows = self.op.slide.cut(self.device, *map(self.device.upload, np.hstack(found)))
+        self._raise_if_held(windows, failures)
+        starts, stops = (
+            firsts[:-1] + each for each in np.transpose([(s.start, s.end) for s in spans])
+        )
+        return self.op.apply(block, windows).slices(starts, stops)
+
+    def _first_row(self, source: _Input, number: int) -> int:
+        unknown = source.fragments.items[len(source.firsts) - 1 : number]
+        if sum(fragment.rows is None for fragment in unknown) > 1:
+            self.upstream.index(())
+        self.upstream.count(unknown)
+        source.firsts.extend((source.firsts[-1] + edges_of(map(Span, unknown))[1:]).tolist())
+        return source.firsts[number]
+
+    def _with_overlaps(self, source: _Input, numbers: set[int]) -> dict[int, Span]:
+        """The input's spans for these fragments, and for the rows that their windows reach."""
+        spans = {number: Span(source.fragments.items[number]) for number in numbers}
+        for number in sorted(numbers):
+            missing = self.op.slide.reach - 1
+            while missing and (number := number + 1) not in numbers:
+                if (fragment := source.fragments.get(number)) is None:
+                    break
+                self.upstream.count([fragment])
+                spans[number] = Span(fragment).part(0, min(missing, Span(fragment).rows))
+                missing -= spans[number].rows
+        return dict(sorted(spans.items()))
+
+    def _end_of(self, source: _Input, parts: dict[int, Span]) -> int:
+        self._first_row(source, (last := max(parts)) + 1)
+        return source.firsts[last] + parts[last].rows
+
+    def _series_in(self, source: _Input, number: int) -> Host:
+        """For each series with windows in a fragment: their first row, its end, and their count."""
+        limit = self._end_of(source, self._with_overlaps(source, {number}))
+        self._scan(source, limit)
+        (first, stop), starts = source.firsts[number : number + 2], source.series.starts
+        low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, stop)
+        begins, slide = starts[low:high], self.op.slide
+        ends = np.minimum(np.append(starts[low + 1 : high + 1], limit)[: len(begins)], limit)
+        origins = begins + -(-np.maximum(first - begins, 0) // slide.shift) * slide.shift
+        return np.stack([origins, ends, slide.counts(np, origins, ends, stop)])
+
+    def _scan(self, source: _Input, stop: int) -> None:
+        """Find the series of the rows before ``stop``, reading only the keys."""
+        series, keys = source.series, frozenset(self.op.rule.columns)
+
+        def scan(stop: float) -> list[Host]:
+            first = 0
+            for spans in index.with_progress(self.blocks(source.fragments)):
+                if first >= stop:
+                    break
+                known = all(span.fragment.rows is not None for span in spans)
+                if not known or first + edges_of(spans)[-1] > series.rows:
+                    series.feed(self._rows(spans, keys)[0], first)
+                first += int(edges_of(spans)[-1])
+            return [series.starts]
+
+        if stop <= series.rows:
+            return
+        key, name = self._index_entry()
+        if key is None or self.traits.endless or not self.traits.stable:
+            scan(stop)
+        else:
+            series.finish(index.fetch(key, [name], lambda: scan(np.inf))[0])
+
+    def _index_entry(self) -> tuple[str | None, str]:
+        """Series are filed under the first node that has their columns as they are here."""
+        planner, rule = self.upstream, self.op.rule
+        names = [*rule.by, *filter(None, [rule.time])]
+        while isinstance(planner, RowPlanner) and (sources := planner.sources(names)) is not None:
+            planner, names = planner.upstream, sources
+        schema = planner.node.schema
+        gap = rule.gap(schema[names[-1]].type) if rule.time and schema else rule.max_gap
+        return index_key(planner.node.ops()), index.series_name(names, len(rule.by), gap)
+
+    def _rows(self, spans: Spans, wanted: Wanted) -> tuple[Block, dict[int, Exception]]:
+        """The input's rows. The errors of a ``map_rows`` wait until a window holds their row."""
+        planner = self.upstream
+        if not (isinstance(planner, RowPlanner) and isinstance(planner.op, MapRows)):
+            return concat(self.device, list(self.fetch(spans, wanted))), {}
+        block = planner.upstream.read(spans, None)
+        if not block.rows:
+            return block, {}
+        mapped, failures = planner.op.attempt(block, self.context, self.op.rule.columns)
+        mapped = block if len(failures) == block.rows else planner.widened(mapped)
+        self.op.schema(mapped.schema)
+        return mapped, failures
+
+    def _raise_if_held(self, windows: Windows, failures: dict[int, Exception]) -> None:
+        slide = self.op.slide
+        for row, error in failures.items():
+            distance = row - windows.starts
+            inside = (distance >= 0) & (distance < (windows.lengths + slide.horizon) * slide.stride)
+            if (inside & (distance % slide.stride == 0)).any():
+                raise error

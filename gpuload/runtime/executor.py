@@ -1,0 +1,80 @@
+"""The executor: it reads the blocks of the planner's tasks, and groups their rows into batches."""
+
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from ..batching.batchers import BySize, Cuts
+from ..columns.block import Block, concat
+from ..formats.state import Anchor, Position
+from ..plan.epochs import EpochPlan, StepRange
+from ..plan.fragments import Span
+from ..plan.tasks import Task
+
+
+class Chunk(NamedTuple):
+    """Consecutive batches, as ranges of the rows of one block."""
+
+    block: Block
+    cuts: Cuts
+
+
+def execute(plan: EpochPlan, epoch: int, start: Position) -> Iterator[tuple[StepRange, Chunk]]:
+    def read_pass(number: int, start: Position) -> Iterator[tuple[StepRange, Chunk]]:
+        step = start.step
+        for task in plan.schedule(number, start).tasks(plan.rank, step, start.anchor):
+            skip, anchor = task.skip, task.anchor
+            for (block, cuts), place in _Reader(task).chunks():
+                after = anchor and Anchor(*place, anchor.step + len(cuts))
+                if rest := cuts.at(slice(skip, None)):
+                    position = Position((), start.worlds, step, anchor)
+                    yield StepRange(position, len(rest), after), Chunk(block, rest)
+                step, skip, anchor = step + len(rest), max(skip - len(cuts), 0), after
+                del block
+
+    for steps, (block, cuts) in plan.walk(epoch, start, read_pass):
+        yield steps, Chunk(block, cuts.at(slice(steps.steps)))
+        del block
+
+
+class _Reader:
+    """Yields a task's chunks, each with the block and the row at which the rest goes on."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._planner, self._batcher = task, task.pass_.planner, task.pass_.batcher
+        self._held: list[Block] = []  # The beginning of a batch that reaches into later rows.
+
+    def chunks(self) -> Iterator[tuple[Chunk, tuple[int, int]]]:
+        for number, spans in self._task.blocks():
+            yield from self._block(number, spans)
+        if self._held:
+            assert isinstance(self._batcher, BySize)
+            rest = concat(self._planner.device, self._held)
+            yield Chunk(rest, self._batcher.cut(rest.rows)), (number + 1, 0)
+
+    def _block(self, number: int, spans: list[Span]) -> Iterator[tuple[Chunk, tuple[int, int]]]:
+        stop = 0
+        for part, buckets, last in self._parts(spans):
+            start, stop, held = stop, stop + part.rows, self._held
+            first = start - sum(each.rows for each in held)
+            cuts, following = self._task.due(number, first, stop, buckets)
+            for some in filter(None, (cuts.at(cuts.starts < start), cuts.at(cuts.starts >= start))):
+                low, high = int(some.starts.min()), int(some.stops.max())
+                rows = part.slice(max(low - start, 0), high - start)
+                if low < start:
+                    rows, self._held = concat(part.device, [*held, rows.trimmed()]), []
+                ends = last and (high == stop or buckets is not None)
+                yield Chunk(rows, some.shifted(-low)), (number + 1, 0) if ends else (number, high)
+            if following < stop:
+                self._held.append(part.slice(max(following - start, 0), part.rows).trimmed())
+
+    def _parts(self, spans: list[Span]) -> Iterator[tuple[Block, Cuts | None, bool]]:
+        """A block's rows in the order of its batches, their buckets, and whether it ends there."""
+        if isinstance(self._batcher, BySize):
+            parts = (part for part in self._planner.stream(spans, None) if part.rows)
+            for part, following in pairwise(chain(parts, [None])):
+                assert part is not None
+                yield part, None, following is None
+        elif (block := self._planner.read(spans, None)).rows:
+            block, buckets = self._batcher.arrange(block)
+            yield block, buckets, True

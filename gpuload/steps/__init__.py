@@ -1,1 +1,0 @@
-"""The steps of a pipeline. No step asks which device it is on."""
