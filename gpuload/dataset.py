@@ -15,6 +15,7 @@ from .batching.layouts import Layout, checked
 from .columns.rows import to_rows
 from .context import Context
 from .errors import function, one_of, whole
+from .ops import vector_parts
 from .ops.cache import DiskCache, MemoryCache
 from .ops.cast import Cast
 from .ops.fill_null import FillNull
@@ -62,7 +63,7 @@ class Dataset:
         self._node = optimize(node)
 
     def _then(self, op: Op) -> "Dataset":
-        return Dataset(Node.of(op, self._node))
+        return Dataset(vector_parts.applied(op, self._node))
 
     def select(self, *columns: Selector) -> "Dataset":
         """Keep these columns: names, parents of ``"a.b"`` names, or patterns for whole names."""

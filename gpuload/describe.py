@@ -13,8 +13,9 @@ from .ops.op import Node
 from .ops.scan import Scan
 from .runtime.environment import device_and_reader
 from .schema import Schema
+from .sources.origins import Constant
 from .sources.parquet import Parquet
-from .sources.readers import why_not_cudf
+from .sources.reading import why_on_host
 
 _MOST_PARTS = 16
 _MOST_COLUMNS = 20
@@ -65,12 +66,12 @@ class Choice(NamedTuple):
 def readers(source: Parquet) -> dict[str, Choice]:
     """Which reader decodes each column on a GPU that has cuDF."""
     groups = list(dict(source.groups).items())  # One row group speaks for its file.
-    stored = {name for layout in {file.layout for file, _ in groups} for name in layout.leaves}
 
     def choice(name: str) -> Choice:
-        if groups and name not in stored:
+        origins = source.origins(name)
+        if origins and all(isinstance(origin, Constant) for origin in origins):
             return Choice("path", "a hive key")
-        reason = why_not_cudf(name, groups)
+        reason = why_on_host(origins, groups) if origins else None
         return Choice("arrow" if reason else "cudf", reason)
 
     return {name: choice(name) for name in source.schema}

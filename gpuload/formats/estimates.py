@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -29,6 +30,21 @@ def chunk_bytes(chunk: Any, statistics: Any, field: Field, rows: int) -> int:
         typical = (len(statistics.min_raw) + len(statistics.max_raw)) // 2
     text = max(chunk.total_uncompressed_size, typical * chunk.num_values)
     return spans + 16 * chunk.num_values + text
+
+
+def vector_bytes(sizes: Any, statistics: Any, values: Any) -> int:
+    """A chunk of Spark's vectors, as if each were as long as the longest sparse one."""
+    longest = 0 if statistics is None else statistics.max
+    return 16 * sizes.num_values + 8 * max(values.num_values, longest * sizes.num_values)
+
+
+def null_bytes(field: Field, rows: int) -> int:
+    """A column of lists or objects that a file lacks. Axes of a fixed size have their slots."""
+    fixed = list(takewhile(lambda size: size is not None, field.shape))
+    is_tensor = len(fixed) == len(field.shape) and not is_object(field.type)
+    return (
+        rows * math.prod(filter(None, fixed)) * (storage(field.type).itemsize if is_tensor else 16)
+    )
 
 
 def frame_bytes(block: Block) -> int:

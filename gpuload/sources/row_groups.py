@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple
 
-from ..formats.estimates import chunk_bytes
+from ..formats.estimates import chunk_bytes, null_bytes, vector_bytes
 from ..schema import Field, Schema, is_object, storage
 from . import chunks
 from .footers import File
@@ -79,18 +79,3 @@ def _estimate(file: File, origin: Origin, entries: list[Any], field: Field, rows
         _, sizes, _, values = entries
         return vector_bytes(sizes, chunks.statistics(sizes, "INT32"), values)
     return null_bytes(field, rows) if isinstance(origin, Nulls) else 0
-
-
-def vector_bytes(sizes: Any, statistics: Any, values: Any) -> int:
-    """A chunk of Spark's vectors, as if each were as long as the longest sparse one."""
-    longest = 0 if statistics is None else statistics.max
-    return 16 * sizes.num_values + 8 * max(values.num_values, longest * sizes.num_values)
-
-
-def null_bytes(field: Field, rows: int) -> int:
-    """A column of lists or objects that a file lacks. Axes of a fixed size have their slots."""
-    fixed = list(takewhile(lambda size: size is not None, field.shape))
-    is_tensor = len(fixed) == len(field.shape) and not is_object(field.type)
-    return (
-        rows * math.prod(filter(None, fixed)) * (storage(field.type).itemsize if is_tensor else 16)
-    )

@@ -10,7 +10,7 @@ import pytest
 
 import gpuload as gl
 from gpuload.petastorm import make_batch_reader
-from tests.helpers import column, plain
+from tests.helpers import column, plain, run
 
 VECTOR = pa.struct(
     [
@@ -73,6 +73,32 @@ def test_naming_a_part_gives_what_is_stored(tmp_path, options, names):
     (row,) = gl.read_parquet(write(tmp_path, [sparse([0, 5.0])]), **options)
     values = dict(zip([*PARTS, "v", "id"], [0, 2, [1], [5], [0, 5], 0], strict=True))
     assert list(plain(row).items()) == [(name, values[name]) for name in names]
+
+
+@pytest.mark.parametrize("filters", [None, [("id", ">=", 0)]])
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda rows: rows.shuffle().select("v.values"),
+        lambda rows: rows.fill_null(**{"v.size": 0}),
+        lambda rows: rows.map_rows(lambda row: {"sum": row["v.values"].sum()}),
+    ],
+    ids=["select", "fill_null", "map_rows"],
+)
+def test_a_later_op_may_name_a_part(tmp_path, then, filters):
+    write(tmp_path, [dense([1, 2]), sparse([0, 5.0])] * 3)
+    named, implied = (
+        gl.Loader(then(gl.read_parquet(tmp_path, columns, filters=filters)).batch(2), "numpy")
+        for columns in (PARTS, "v")
+    )
+    assert run(implied) == run(named) and implied.state_dict() == named.state_dict()
+
+
+def test_a_vector_is_explained_and_an_unknown_part_refused(tmp_path):
+    rows = gl.read_parquet(write(tmp_path, [dense([1])]))
+    assert "v: float64[?], read by arrow" in rows.explain()
+    with pytest.raises(ValueError, match=r"no column 'v.length'"):
+        rows.select("v.length")
 
 
 def test_a_struct_that_only_looks_like_a_vector_is_left_alone(tmp_path):
