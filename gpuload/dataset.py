@@ -44,6 +44,7 @@ from .runtime.environment import device_and_reader
 from .schema import Schema, Selector, names_of, number_type
 
 Columns = str | Sequence[str]
+Settings = Mapping[Selector, Any] | None
 
 
 def _one_by_one(method: str, columns: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -73,27 +74,27 @@ class Dataset:
         """Rename columns, as in ``rename(input_ids="tokens")``."""
         return self._then(Rename(new_from_old))
 
-    def cast(self, /, **dtypes: Any) -> "Dataset":
+    def cast(self, columns: Settings = None, /, **dtypes: Any) -> "Dataset":
         """Convert columns, or the elements of lists. An integer that would overflow is an error.
 
         >>> import gpuload as gl
         >>> gl.from_rows([{"x": [1, 2]}]).cast(x="bfloat16").schema
         {'x': bfloat16[?]}
         """
-        return self._then(Cast({name: number_type(dtype) for name, dtype in dtypes.items()}))
+        return self._then(Cast.of(columns, dtypes, number_type))
 
-    def fill_null(self, /, **values: Any) -> "Dataset":
+    def fill_null(self, columns: Settings = None, /, **values: Any) -> "Dataset":
         """Replace the nulls of columns, or those among the elements of lists."""
-        return self._then(FillNull(values))
+        return self._then(FillNull.of(columns, values))
 
-    def stack(self, /, **groups: Sequence[str]) -> "Dataset":
+    def stack(self, /, **groups: Selector | Sequence[Selector]) -> "Dataset":
         """Replace columns of one dtype by one column that has them along a last axis.
 
         >>> import gpuload as gl
         >>> gl.from_frame({"a": [1.0], "b": [2.0]}).stack(dense=["a", "b"]).schema
         {'dense': float64[2]}
         """
-        return self._then(Stack({new: names_of(new, names) for new, names in groups.items()}))
+        return self._then(Stack.of(groups))
 
     def map(self, fn: Callable[[Any], Any]) -> "Dataset":
         """Apply ``fn`` to frames of many rows: cuDF's where it decodes, else pandas'.

@@ -168,6 +168,14 @@ def names_of(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...
     return tuple(dict.fromkeys(names))
 
 
+def selectors_of(argument: str, value: Selector | Iterable[Selector]) -> tuple[Selector, ...]:
+    """Accept one name or pattern, or several."""
+    given = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(each, str | re.Pattern) for each in given):
+        raise TypeError(f"{argument} must be a column name, a pattern or a list, not {value!r}")
+    return tuple(dict.fromkeys(given))
+
+
 def parents(name: str) -> list[str]:
     """The structs that a column may lie in, innermost first: ``"a.b"`` and ``"a"`` for "a.b.c"."""
     parts = name.split(".")

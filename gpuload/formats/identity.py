@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType
@@ -90,6 +91,11 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> str:
     parts = [_show(argument) for argument in arguments]
     parts += [f"{key}={_show(value)}" for key, value in keywords.items() if _is_set(value)]
     return f"{name}({', '.join(parts)})"
+
+
+def spelt(selector: str | re.Pattern[str]) -> object:
+    """A column's name or a pattern, for a signature. A pattern's own text is cut when long."""
+    return selector if isinstance(selector, str) else [selector.pattern, selector.flags]
 
 
 def _is_set(value: Any) -> bool:

@@ -15,7 +15,8 @@ class Cast(Elementwise[pa.DataType]):
 
     @property
     def signature(self) -> str:
-        return call("cast", **{name: Field(t).dtype for name, t in sorted(self.settings.items())})
+        named = {name: Field(type).dtype for name, type in sorted(self.named.items())}
+        return call("cast", *self.arguments(lambda type: Field(type).dtype)[:-1], **named)
 
     def field(self, name: str, field: Field, setting: pa.DataType) -> Field:
         if not can_cast(field.type):

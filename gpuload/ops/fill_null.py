@@ -13,7 +13,7 @@ class FillNull(Elementwise[object]):
 
     @property
     def signature(self) -> str:
-        return call("fill_null", self.settings)
+        return call("fill_null", *self.arguments())
 
     def field(self, name: str, field: Field, setting: object) -> Field:
         return Field(filler(name, setting, field.type).field.type, field.shape)

@@ -1,6 +1,6 @@
 """``stack``: several columns become the last axis of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -10,29 +10,39 @@ from ..columns.gather import compact, interleaved, trim
 from ..context import Context
 from ..devices import Device
 from ..errors import DataError
-from ..formats.identity import call
-from ..schema import Field, Schema, is_object
+from ..formats.identity import call, spelt
+from ..schema import Field, Schema, Selector, is_object, matching, select, selectors_of
 from .op import RowOp
 
 
 @dataclass(frozen=True, eq=False)
 class Stack(RowOp):
-    groups: Mapping[str, tuple[str, ...]]
+    groups: Mapping[str, tuple[Selector, ...]]
 
     reproducible = True
 
-    def __post_init__(self) -> None:
-        if not all(self.groups.values()):
+    @staticmethod
+    def of(groups: Mapping[str, Selector | Iterable[Selector]]) -> "Stack":
+        listed = {new: selectors_of(new, members) for new, members in groups.items()}
+        if not all(listed.values()):
             raise ValueError("stack needs at least one column in each group")
+        return Stack(listed)
 
     @property
     def signature(self) -> str:
-        return call("stack", **self.groups)
+        return call("stack", **{new: tuple(map(spelt, each)) for new, each in self.groups.items()})
+
+    def _members(self, known: Collection[str]) -> dict[str, list[str]]:
+        def names(each: Selector) -> list[str]:
+            return [each] if isinstance(each, str) else matching(known, each)
+
+        groups = self.groups.items()
+        return {new: list(dict.fromkeys(chain(*map(names, members)))) for new, members in groups}
 
     def schema(self, schema: Schema) -> Schema:
-        members = set(chain(*self.groups.values()))
+        members = set(select(schema, chain(*self.groups.values()))) if self.groups else ()
         stacked = Schema({name: f for name, f in schema.items() if name not in members})
-        for new, names in self.groups.items():
+        for new, names in self._members(schema).items():
             first = schema.field(names[0])
             for name in names:
                 if schema.field(name) != first or is_object(first.type):
@@ -44,15 +54,17 @@ class Stack(RowOp):
         return stacked
 
     def reads(self, wanted: frozenset[str], schema: Schema) -> frozenset[str]:
-        return frozenset(name for new in wanted for name in self.groups.get(new, [new]))
+        groups = self._members(schema)
+        return frozenset(name for new in wanted for name in groups.get(new, [new]))
 
     def apply(self, block: Block, context: Context) -> Block:
+        groups = self._members(block.stored)
         stacked = {
             new: _stack(block.device, new, list(block.select(names).columns().values()))
-            for new, names in self.groups.items()
-            if all(name in block.stored for name in names)
+            for new, names in groups.items()
+            if names and all(name in block.stored for name in names)
         }
-        return block.without(set(chain(*self.groups.values()))).merged(block.holding(stacked))
+        return block.without(set(chain(*groups.values()))).merged(block.holding(stacked))
 
     def unchanged(self, name: str, schema: Schema) -> str | None:
         return None if name in self.groups else name
