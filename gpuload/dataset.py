@@ -18,6 +18,7 @@ from .errors import function, one_of, whole
 from .ops import vector_parts
 from .ops.cache import DiskCache, MemoryCache
 from .ops.cast import Cast
+from .ops.fill_nan import FillNan
 from .ops.fill_null import FillNull
 from .ops.filter import Filter
 from .ops.flatten import Flatten, Interleave
@@ -86,6 +87,24 @@ class Dataset:
     def fill_null(self, columns: Settings = None, /, **values: Any) -> "Dataset":
         """Replace the nulls of columns, or those among the elements of lists."""
         return self._then(FillNull.of(columns, values))
+
+    def fill_nan(self, columns: Settings = None, /, **values: Any) -> "Dataset":
+        """Replace NaN and null in floats, also inside lists. Integers are left alone.
+
+        Args:
+            columns: Values by name, by the parent of ``"a.b"`` names, or by ``re.Pattern``. Where
+                two keys match a column, the later wins.
+            values: Values by name.
+
+        Raises:
+            ValueError: A key matches nothing, a column holds text, or a value does not fit.
+
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1.0, float("nan"), None]}])
+        >>> [row["x"].tolist() for row in rows.fill_nan(x=0)]
+        [[1.0, 0.0, 0.0]]
+        """
+        return self._then(FillNan.of(columns, values))
 
     def stack(self, /, **groups: Selector | Sequence[Selector]) -> "Dataset":
         """Replace columns of one dtype by one column that has them along a last axis.
