@@ -31,6 +31,7 @@ from .ops.repeat import Repeat
 from .ops.select import Select
 from .ops.series import SeriesRule
 from .ops.shuffle import Shuffle
+from .ops.skip import Skip
 from .ops.slide import Slide
 from .ops.sort import Sort
 from .ops.stack import Stack
@@ -235,6 +236,15 @@ class Dataset:
     def take(self, n: int) -> "Dataset":
         """Keep the first ``n`` rows, over all ranks."""
         return self._then(Take(whole("n", n, least=0)))
+
+    def skip(self, n: int) -> "Dataset":
+        """Keep all but the first ``n`` rows, over all ranks. After a filter, it counts that far.
+
+        >>> import gpuload as gl
+        >>> [int(row["x"]) for row in gl.from_frame({"x": range(5)}).skip(3)]
+        [3, 4]
+        """
+        return self._then(Skip(whole("n", n, least=0)))
 
     def repeat(self, count: int | None = None) -> "Dataset":
         """Make ``count`` passes, each shuffled anew. None is endless."""

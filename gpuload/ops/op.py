@@ -88,6 +88,15 @@ class FlatMapOp(Op, ABC):
         """Return the new rows, and for each of them the ascending number of its old row."""
 
 
+class SliceOp(Op, ABC):
+    """Keeps a range of the rows."""
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[int, int | None]:
+        """The first row that is kept, and the first after it that is not, if there is one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     """An op with its inputs: the root of a tree that describes some rows."""

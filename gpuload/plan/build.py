@@ -5,13 +5,12 @@ from ..ops.cache import DiskCache, MemoryCache
 from ..ops.flatten import Interleave
 from ..ops.frame import Frame, Generate
 from ..ops.mix import Mix
-from ..ops.op import FlatMapOp, Node, Op, RowOp
+from ..ops.op import FlatMapOp, Node, Op, RowOp, SliceOp
 from ..ops.pack import Pack
 from ..ops.repeat import Repeat
 from ..ops.scan import Scan
 from ..ops.shuffle import FixOrder, Shuffle
 from ..ops.sort import Sort
-from ..ops.take import Take
 from ..ops.window import Window
 from . import (
     blockwise,
@@ -41,7 +40,7 @@ _PLANNERS: dict[type, type[Planner[Op]]] = {
     FixOrder: blockwise.FixOrderPlanner,
     Pack: blockwise.PackPlanner,
     Repeat: repeat.RepeatPlanner,
-    Take: slices.TakePlanner,
+    SliceOp: slices.SlicePlanner,
     Sort: sort.SortPlanner,
     Mix: mix.MixPlanner,
     Window: window.WindowPlanner,

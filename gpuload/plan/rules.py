@@ -6,10 +6,9 @@ The rules decide the batches of released pipelines, so a new one may apply only 
 from dataclasses import replace
 
 from ..ops.mix import Mix
-from ..ops.op import FlatMapOp, Node, RowOp
+from ..ops.op import FlatMapOp, Node, RowOp, SliceOp
 from ..ops.repeat import Repeat
 from ..ops.shuffle import FixOrder, Shuffle
-from ..ops.take import Take
 
 
 def run_row_ops_first(node: Node) -> Node | None:
@@ -55,7 +54,7 @@ def population(node: Node) -> list[Node]:
     """Finite trees that between them have every row which any pass of this one may have."""
     op = node.op
     if isinstance(op, Shuffle | FixOrder | Repeat | Mix) or (
-        isinstance(op, Take) and node.traits.shuffled
+        isinstance(op, SliceOp) and node.traits.shuffled
     ):
         return [each for below in node.inputs for each in population(below)]
     if isinstance(op, RowOp | FlatMapOp):

@@ -1,0 +1,89 @@
+"""One pipeline for each op, with what a plain loop makes of the same rows.
+
+A new op adds a line to ``CASES``, and so gets the checks of ranks, ``len``, resuming and devices.
+"""
+
+import math
+import random
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+import gpuload as gl
+from tests.helpers import flat, plain, write
+
+_draw = random.Random(0)
+ROWS = [
+    {
+        "id": i,
+        "key": i // 9,
+        "y": _draw.choice([None, math.nan, i / 2]),
+        "x": [100 * i + j for j in range(_draw.randint(1, 6))],
+    }
+    for i in range(30)
+]
+IDS = [row["id"] for row in ROWS]
+SERIES = [[i for i in IDS if i // 9 == key] for key in range(4)]
+
+
+def source(folder):
+    return gl.read_parquet(write(folder, pa.Table.from_pylist(ROWS), group_rows=4), block_bytes=700)
+
+
+def each(value):
+    return [value(row) for row in ROWS]
+
+
+def known(value, otherwise):
+    return otherwise if value is None or math.isnan(value) else value
+
+
+# The op's name: its pipeline, the column to look at, and that column's value in each row.
+CASES = {
+    "select": (lambda r: r.select("x"), "x", each(lambda r: r["x"])),
+    "rename": (lambda r: r.rename(z="id"), "z", IDS),
+    "cast": (lambda r: r.cast(x="float32"), "x", each(lambda r: r["x"])),
+    "fill_null": (
+        lambda r: r.fill_null(y=-1).fill_nan(y=-2),
+        "y",
+        each(lambda r: -1 if r["y"] is None else known(r["y"], -2)),
+    ),
+    "fill_nan": (lambda r: r.fill_nan(y=-1), "y", each(lambda r: known(r["y"], -1))),
+    "stack": (lambda r: r.stack(z=["id", "key"]), "z", each(lambda r: [r["id"], r["key"]])),
+    "map": (lambda r: r.map(lambda f: {"z": f["id"]}), "z", IDS),
+    "map_rows": (lambda r: r.map_rows(lambda row: {"z": row["id"] * 2}), "z", range(0, 60, 2)),
+    "filter": (lambda r: r.filter(lambda f: f["id"] > 6), "id", IDS[7:]),
+    "shuffle": (lambda r: r.shuffle(3), "id", IDS),
+    "sort": (lambda r: r.sort("y"), "id", IDS),
+    "take": (lambda r: r.take(19), "id", IDS[:19]),
+    "skip": (lambda r: r.skip(7), "id", IDS[7:]),
+    "repeat": (lambda r: r.take(11).repeat(2), "id", IDS[:11] * 2),
+    "cache": (lambda r: r.cache(), "id", IDS),
+    "window": (
+        lambda r: r.window(3, 2, by="key"),
+        "id",
+        [run[first : first + 3] for run in SERIES for first in range(0, len(run), 2)],
+    ),
+    "window along": (
+        lambda r: r.window(4, along="x"),
+        "x",
+        [row["x"][first : first + 4] for row in ROWS for first in range(0, len(row["x"]), 4)],
+    ),
+    "flatten": (lambda r: r.take(9).flatten(), "x", flat(row["x"] for row in ROWS[:9])),
+    "flatten in turns": (lambda r: r.select("id").window(4).flatten(cycle_length=3), "id", IDS),
+    "pack": (lambda r: r.take(9).pack("x", 1), "x", [[x] for row in ROWS[:9] for x in row["x"]]),
+    "mix": (lambda r: gl.mix([r, r.take(3)], [1, 0]), "id", IDS),
+}
+
+
+def tally(values):
+    return Counter(tuple(np.ravel(value).tolist()) for value in values)
+
+
+def delivered(batches, name):
+    """The column's value in each row, without its padding."""
+    for batch in plain(batches):
+        lengths = batch.get(f"{name}_length")
+        for row, value in enumerate(batch[name]):
+            yield value if lengths is None else value[: lengths[row]]
