@@ -15,6 +15,7 @@ lint: .venv/lint.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.loaders
