@@ -23,6 +23,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.samplers
 	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.ids
 	$(BIN)/python -m benchmarks.remote
 
 examples: .venv/test.installed .venv/examples.installed

@@ -22,6 +22,8 @@ from .ops.fill_nan import FillNan
 from .ops.fill_null import FillNull
 from .ops.filter import Filter
 from .ops.flatten import Flatten, Interleave
+from .ops.hash import Hash, bucket_count
+from .ops.lookup import Lookup
 from .ops.map import Map
 from .ops.map_rows import MapRows
 from .ops.op import Node, Op
@@ -106,6 +108,50 @@ class Dataset:
         [[1.0, 0.0, 0.0]]
         """
         return self._then(FillNan.of(columns, values))
+
+    def hash(self, columns: Settings = None, /, **buckets: int) -> "Dataset":
+        """Replace integers, strings or bytes, also inside lists, by their bucket as an int32.
+
+        The bucket is ``h % buckets``, where ``h`` is the unsigned MurmurHash3_x86_32 with seed 0
+        of the UTF-8 bytes, or of the integer as 8 little-endian bytes in two's complement. Nulls
+        stay null. It costs one kernel for each column, on the loader's device.
+
+        Args:
+            columns: Numbers of buckets by name, parent or pattern, as for ``fill_nan``.
+            buckets: Numbers of buckets by name, from 1 to 2**31.
+
+        Raises:
+            ValueError: A key matches nothing, a column has another type, or a number is out of
+                range.
+
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"tags": ["hello", "world"]}])
+        >>> [row["tags"].tolist() for row in rows.hash(tags=1000)]
+        [[351, 227]]
+        """
+        return self._then(Hash.of(columns, buckets, bucket_count))
+
+    def lookup(self, columns: Settings = None, /, **vocabularies: Any) -> "Dataset":
+        """Replace integers or strings, also inside lists, by their id in a vocabulary as an int32.
+
+        An id is 1 + the position in the vocabulary, or 0 for a null or an unknown value. This call
+        builds a table of about 32 bytes for each entry, which is copied once to each GPU.
+
+        Args:
+            columns: Vocabularies by name, parent or pattern, as for ``fill_nan``.
+            vocabularies: By name, a list, array or series of distinct integers or strings.
+
+        Raises:
+            TypeError: A vocabulary has no order, or holds anything else.
+            ValueError: A key matches nothing, an entry is repeated or null, or a column is not of
+                its vocabulary's kind.
+
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"seen": ["b", "new", None, "a"]}])
+        >>> [row["seen"].tolist() for row in rows.lookup(seen=["a", "b"])]
+        [[2, 0, 0, 1]]
+        """
+        return self._then(Lookup.in_sequences(columns, vocabularies))
 
     def stack(self, /, **groups: Selector | Sequence[Selector]) -> "Dataset":
         """Replace columns of one dtype by one column that has them along a last axis.

@@ -44,16 +44,19 @@ def compact(device: Device, column: Column) -> Column:
     return replace(column, starts=offsets[:-1], items=items, step=1)
 
 
-def trim(device: Device, column: Column) -> Column:
-    """Let go of items that no row holds, where they are the most. Overlaps stay shared."""
-    if isinstance(column, Values):
+def trim(device: Device, column: Column, *, strings: bool = True) -> Column:
+    """Let go of items that no row holds, where they are the most. Overlaps stay shared.
+
+    ``strings=False`` stops at the elements, and leaves the bytes of strings where they are.
+    """
+    if isinstance(column, Values) or (column.is_bytes and not strings):
         return column
     total = int(column.lengths.sum())
     if 2 * total < len(column.items):
         offsets = offsets_of(device, column.lengths)
         items = items_of(device, column, offsets, total)
         column = replace(column, starts=offsets[:-1], items=items, step=1)
-    return replace(column, items=trim(device, column.items))
+    return replace(column, items=trim(device, column.items, strings=strings))
 
 
 def concat(device: Device, columns: Sequence[Column]) -> Column:

@@ -6,6 +6,7 @@ import pyarrow as pa
 from ..devices import Array, Device
 from ..kernels.hashing import hash_integers, hash_strings
 from .column import Column, Lists, Values, leaf_of, with_leaf
+from .gather import trim
 
 MAX_BUCKETS = 2**31
 
@@ -16,6 +17,7 @@ def is_text(type: pa.DataType) -> bool:
 
 def hashed(device: Device, column: Column, buckets: int) -> Column:
     """Replace each element by its MurmurHash3 modulo ``buckets``. Nulls and lists stay."""
+    column = trim(device, column, strings=False)
     leaf = leaf_of(column)
     return with_leaf(column, Values(hashes(device, leaf, buckets), pa.int32(), leaf.valid))
 

@@ -21,6 +21,7 @@ from ..kernels.lookup import (
 )
 from .arrow import leaves
 from .column import Column, Lists, Values, leaf_of, levels, with_leaf
+from .gather import trim
 from .hashing import hashes, integers, is_text, strings
 
 _SPARE_SLOTS = 1 << 14  # Few enough for a core's cache; with them, small tables seldom collide.
@@ -83,6 +84,7 @@ class Vocabulary:
 
     def look_up(self, device: Device, column: Column) -> Column:
         """Replace each element by its id, or by 0 if it is null or unknown. Lists stay."""
+        column = trim(device, column, strings=False)
         leaf = leaf_of(column)
         ids = hashes(device, leaf, WHOLE)
         slots, *text = self._table_on(device)

@@ -7,6 +7,7 @@ import math
 import random
 from collections import Counter
 
+import mmh3
 import numpy as np
 import pyarrow as pa
 
@@ -50,6 +51,12 @@ CASES = {
         each(lambda r: -1 if r["y"] is None else known(r["y"], -2)),
     ),
     "fill_nan": (lambda r: r.fill_nan(y=-1), "y", each(lambda r: known(r["y"], -1))),
+    "hash": (
+        lambda r: r.hash(x=99),
+        "x",
+        each(lambda r: [mmh3.hash(x.to_bytes(8, "little"), signed=False) % 99 for x in r["x"]]),
+    ),
+    "lookup": (lambda r: r.lookup(id=range(9, 0, -1)), "id", [0, *range(9, 0, -1), *[0] * 20]),
     "stack": (lambda r: r.stack(z=["id", "key"]), "z", each(lambda r: [r["id"], r["key"]])),
     "map": (lambda r: r.map(lambda f: {"z": f["id"]}), "z", IDS),
     "map_rows": (lambda r: r.map_rows(lambda row: {"z": row["id"] * 2}), "z", range(0, 60, 2)),
