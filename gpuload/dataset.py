@@ -38,6 +38,7 @@ from .ops.slide import Slide
 from .ops.sort import Sort
 from .ops.stack import Stack
 from .ops.take import Take
+from .ops.tokenize import Tokenize
 from .ops.window import Window
 from .ops.window_along import WindowAlong
 from .plan.build import planner_of
@@ -46,6 +47,7 @@ from .plan.recipe import Recipe
 from .plan.rules import optimize
 from .runtime.environment import device_and_reader
 from .schema import Schema, Selector, names_of, number_type
+from .text.tokenizing import Tokenizing
 
 Columns = str | Sequence[str]
 Settings = Mapping[Selector, Any] | None
@@ -192,6 +194,35 @@ class Dataset:
         )
         return self._then(MapRows(function("map_rows", fn), workers, pool))
 
+    def tokenize(
+        self, tokenizer: Any, columns: Columns = "text", *, eos: bool = False, **options: Any
+    ) -> "Dataset":
+        """Replace texts or chats by ``input_ids``, on the host, in the tokenizer's own threads.
+
+        A mask that it adds follows ``input_ids`` through ``pack``, ``truncate`` and ``Padded``.
+        Several ranks must tokenize all rows to count their steps, unless ``cache(path)`` follows
+        or the loader has ``shard_by="row_groups"``.
+
+        Args:
+            tokenizer: A fast tokenizer of transformers, or for text a ``tokenizers.Tokenizer``.
+            columns: A column of strings; the two of a prompt and its completion, which adds
+                ``completion_mask``; or one of chats, which adds ``assistant_masks``.
+            eos: Whether to append the end token, after any truncation. It is not for chats.
+            options: Arguments for the tokenizer, or for its chat template.
+
+        Raises:
+            ValueError: If the columns or the options do not suit the tokenizer.
+            DataError: When a chat is read that the template rejects; it names the file and row.
+
+        >>> import gpuload as gl, tokenizers
+        >>> letters = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 1, "b": 2}, merges=[]))
+        >>> pairs = gl.from_frame({"prompt": ["ab"], "answer": ["b"]})
+        >>> (row,) = pairs.tokenize(letters, ["prompt", "answer"])
+        >>> row["input_ids"].tolist(), row["completion_mask"].tolist()
+        ([1, 2, 2], [0, 0, 1])
+        """
+        return self._then(Tokenize(Tokenizing(tokenizer, columns, eos, options)))
+
     def shuffle(self, seed: int = 0) -> "Dataset":
         """Give a new order in each epoch: of the row groups, and of the rows within a block."""
         return self._then(Shuffle(whole("seed", seed, least=None)))
@@ -262,9 +293,9 @@ class Dataset:
         ([[0, 1, 2, 0, 1, 0, 1, 2]], [0, 3, 5, 8])
         """
         pad = dict(pad_value) if isinstance(pad_value, Mapping) else pad_value
-        return self._then(
-            Pack(names_of("columns", columns), whole("length", length), strategy, pad)
-        )
+        names = names_of("columns", columns)
+        companions = self._node.traits.companions_of(names)
+        return self._then(Pack(names, whole("length", length), strategy, pad, companions))
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, on_stale: str = "error"
@@ -341,7 +372,7 @@ class Dataset:
 
     def _batches(self, batcher: Batcher, layouts: Mapping[str, Layout]) -> Batches:
         node = self._node
-        collation = Collation(layouts, node.traits.positions)
+        collation = Collation(layouts, node.traits.positions, node.traits.companions)
         if node.schema is not None:
             batcher.check(node.schema)
             collation.keys(node.schema)

@@ -36,6 +36,7 @@ def _unchanged(type: pa.DataType) -> pa.DataType:
 class Collation:
     layouts: Mapping[str, Layout]
     positions: str | None  # The column of position ids, if the rows were packed.
+    companions: Mapping[str, tuple[str, ...]]  # As in ``Traits``.
     retype: Callable[[pa.DataType], pa.DataType] = _unchanged  # As the framework needs.
 
     def _packed(self, schema: Schema) -> bool:
@@ -43,14 +44,25 @@ class Collation:
         return field is not None and len(field.shape) == 1 and field.shape != (None,)
 
     def keys(self, schema: Schema) -> list[str]:
-        return layouts.batch_keys(schema, self.layouts, self._packed(schema))
+        return layouts.batch_keys(schema, self._for(schema).layouts, self._packed(schema))
+
+    def _for(self, schema: Schema) -> "Collation":
+        """With layouts for the companions that are there, and that the user gave none."""
+        following = {
+            name: layouts.of_companion(self.layouts.get(leader))
+            for leader, names in self.companions.items()
+            for name in names
+            if leader in schema and name in schema
+            if leader in self.layouts or None in schema[leader].shape
+        }
+        return replace(self, layouts=following | {**self.layouts}) if following else self
 
     def slabs(self, block: Block, cuts: Cuts) -> Generator[Slab, None, None]:
         """Lay out the batches in the order of ``cuts``, a bounded number of bytes at a time."""
         device, rows = block.device, cuts.stops - cuts.starts
         keys = self.keys(block.schema)
         with device.working("shapes"):
-            parts = self._collators(
+            parts = self._for(block.schema)._collators(
                 block.slices(cuts.starts, cuts.stops), offsets_of(CPU, rows), cuts.widths
             )
         del block

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -96,6 +96,14 @@ def padded_width(layout: Padded, longest: Any) -> Any:
     if layout.width is not None:
         return longest * 0 + layout.width
     return -(-longest // layout.multiple) * layout.multiple
+
+
+def of_companion(layout: Layout | None) -> Layout:
+    """The layout of a mask whose tokens have this one: padded alike, with 0 and no more keys."""
+    layout = layout or Padded()
+    return (
+        replace(layout, value=0, length=None, mask=None) if isinstance(layout, Padded) else layout
+    )
 
 
 def checked(layouts: Mapping[str, Layout] | None) -> dict[str, Layout]:

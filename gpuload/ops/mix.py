@@ -51,4 +51,5 @@ class Mix(Op):
             endless=endless,
             listable=not endless and all(traits.listable or traits.endless for traits in each),
             positions=each[0].positions,
+            companions={k: v for traits in each for k, v in traits.companions.items()},
         )

@@ -1,8 +1,8 @@
 """What every op declares. Whatever it leaves out is taken to be unsafe, which costs only speed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ..columns.block import Block
@@ -26,6 +26,13 @@ class Traits:
     listable: bool = True  # False where fragments never end, or carry their rows with them.
     row_groups: bool = False  # Fragments are as the files' writer cut them, and may be too large.
     positions: str | None = None  # The column of position ids, if the rows are packed.
+    # For a list column, those that are packed, cut and padded with it, if the rows still have them.
+    companions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def companions_of(self, columns: Collection[str]) -> tuple[str, ...]:
+        """The columns that follow these, and are not among them."""
+        followers = (each for name in columns for each in self.companions.get(name, ()))
+        return tuple(name for name in followers if name not in columns)
 
 
 class Op(Identified):

@@ -1,6 +1,6 @@
 """``pack``: sequences laid end to end in rows of one length."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -62,6 +62,7 @@ class Pack(Op):
     length: int
     strategy: str
     pad: object  # One value, or one for each column.
+    companions: tuple[str, ...] = ()  # Packed too if the rows have them, and padded with 0.
 
     reproducible = True
     needs_fixed_order = False
@@ -70,7 +71,8 @@ class Pack(Op):
         one_of("strategy", self.strategy, _STRATEGIES)
         if not self.columns:
             raise ValueError("pack needs at least one column")
-        if isinstance(self.pad, Mapping) and (strangers := self.pad.keys() - set(self.columns)):
+        packed = {*self.columns, *self.companions}
+        if isinstance(self.pad, Mapping) and (strangers := self.pad.keys() - packed):
             raise ValueError(f"pad_value names {sorted(strangers)}, which are not being packed")
 
     @property
@@ -80,13 +82,16 @@ class Pack(Op):
     def traits(self, traits: Traits) -> Traits:
         return replace(traits, fixed_order=True, row_groups=False, positions=POSITIONS)
 
+    def _packed(self, present: Collection[str]) -> tuple[str, ...]:
+        return *self.columns, *(name for name in self.companions if name in present)
+
     def _pad(self, name: str, field: Field) -> object:
-        value = self.pad.get(name, 0) if isinstance(self.pad, Mapping) else self.pad
-        return stored(value, field.type, f"for column {name!r}, pad_value")
+        pads = self.pad if isinstance(self.pad, Mapping) else dict.fromkeys(self.columns, self.pad)
+        return stored(pads.get(name, 0), field.type, f"for column {name!r}, pad_value")
 
     def schema(self, schema: Schema) -> Schema:
         packed = Schema({name: field.nested(None) for name, field in schema.items()})
-        for name in self.columns:
+        for name in self._packed(schema):
             item = item_field(schema, name, "pack")
             if is_object(item.type) or None in item.shape:
                 raise ValueError(f"pack needs lists of numbers, and {name!r} is {schema[name]}")
@@ -110,7 +115,7 @@ class Pack(Op):
         return int(full.sum() + rows.max(initial=-1) + 1)
 
     def apply(self, block: Block) -> Block:
-        lists = in_lockstep(block, self.columns, "pack")
+        lists = in_lockstep(block, self._packed(block.stored), "pack")
         lengths = block.device.download(lists[self.columns[0]].lengths)
         if not lengths.any():
             return empty(block.device)
@@ -153,6 +158,6 @@ class Pack(Op):
             columns[name] = Values(data.reshape(rows, length), pa.int32())
 
         spans = device.upload(firsts), device.upload(counts)
-        for name, other in block.without(self.columns).take(sequences).columns().items():
+        for name, other in block.without(lists).take(sequences).columns().items():
             columns[name] = Lists(*spans, other)
         return Block(device, columns, rows)

@@ -39,8 +39,13 @@ class Rename(RowOp):
         return renamed
 
     def traits(self, traits: Traits) -> Traits:
-        positions = traits.positions
-        return replace(traits, positions=positions and self._renamed([positions])[positions])
+        positions = traits.positions and self._renamed([traits.positions])[traits.positions]
+        companions = {
+            self._renamed([name])[name]: tuple(self._renamed(followers).values())
+            for name, followers in traits.companions.items()
+            if name in self.new_from_old.values() or name not in self.new_from_old
+        }
+        return replace(traits, positions=positions, companions=companions)
 
     def reads(self, wanted: frozenset[str], schema: Schema) -> frozenset[str]:
         return frozenset(self.unchanged(name, schema) for name in wanted)

@@ -11,6 +11,7 @@ from ..ops.repeat import Repeat
 from ..ops.scan import Scan
 from ..ops.shuffle import FixOrder, Shuffle
 from ..ops.sort import Sort
+from ..ops.tokenize import Tokenize
 from ..ops.window import Window
 from . import (
     blockwise,
@@ -24,6 +25,7 @@ from . import (
     slices,
     sort,
     sources,
+    tokenize,
     window,
 )
 from .planner import Planner
@@ -31,6 +33,7 @@ from .planner import Planner
 _PLANNERS: dict[type, type[Planner[Op]]] = {
     RowOp: rowwise.RowPlanner,
     FlatMapOp: rowwise.FlatMapPlanner,
+    Tokenize: tokenize.TokenizePlanner,
     Scan: sources.ScanPlanner,
     Frame: sources.FramePlanner,
     Generate: sources.GeneratePlanner,

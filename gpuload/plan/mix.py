@@ -104,7 +104,7 @@ class MixPlanner(Planner[Mix]):
             if time < end:
                 return
 
-    def _reads(self, span: Span) -> tuple[list[tuple[Planner[Op], list[Span]]], Host]:
+    def reads(self, span: Span) -> tuple[list[tuple[Planner[Op], list[Span]]], Host]:
         """What to read from each input, and the order in which those rows then come."""
         parts = span.fragment.origin_as(_Parts)
         edges = [edges_of(part.spans) for part in parts]
@@ -126,7 +126,7 @@ class MixPlanner(Planner[Mix]):
         yield concat(self.device, [self._rows(span, wanted) for span in spans])
 
     def _rows(self, span: Span, wanted: Wanted) -> Block:
-        schema, (reads, order) = self.node.schema or Schema(), self._reads(span)
+        schema, (reads, order) = self.node.schema or Schema(), self.reads(span)
         fields = {name: field for name, field in schema.items() if name in (wanted or schema)}
         parts = [source.read(spans, frozenset(fields) or None) for source, spans in reads]
         parts = [part.conformed(fields) for part in parts] if fields else parts
@@ -134,7 +134,7 @@ class MixPlanner(Planner[Mix]):
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         mixed = []
-        for reads, order in map(self._reads, spans):
+        for reads, order in map(self.reads, spans):
             parts = [source.lengths(sources, columns, ordered) for source, sources in reads]
             mixed.append([lengths.take(order) for lengths in joined_columns(parts, columns)])
         return joined_columns(mixed, columns)

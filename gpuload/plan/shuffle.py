@@ -73,7 +73,7 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
             )
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        yield self.upstream.read(_sources(spans), wanted).take(_order(self.device, spans))
+        yield self.upstream.read(_sources(spans), wanted).take(order_of(self.device, spans))
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         def upstream(spans: Spans, ordered: bool) -> list[Host]:
@@ -82,7 +82,7 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
             return lengths
 
         if ordered:
-            lengths, rows = upstream(spans, True), _order(CPU, spans)
+            lengths, rows = upstream(spans, True), order_of(CPU, spans)
             return [column.take(rows) for column in lengths]
         whole = [span for span in spans if span.stop is None]
         parts = [upstream(whole, False)] if whole else []
@@ -95,7 +95,7 @@ def _sources(spans: Spans) -> list[Span]:
     return [Span(span.fragment.parent) for span in spans]
 
 
-def _order(device: Device, spans: Spans) -> Array:
+def order_of(device: Device, spans: Spans) -> Array:
     """The spans' rows in shuffled order, as positions among the rows of their whole fragments."""
     key = randomness.rows_key(spans[0].fragment.key, spans[0].start)
     order = permutation(device, sum(span.rows for span in spans), key)

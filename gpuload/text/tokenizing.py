@@ -1,5 +1,6 @@
 """What ``tokenize`` does to a block: texts, prompts with completions, or chats."""
 
+import reprlib
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -57,6 +58,19 @@ class Tokenizing:
         self.eos = bool(eos)
         self._ending = [_end_token(tokenizer)] if eos else []
         self.fingerprint = fingerprint(self._tokenizer, self._options)
+        template = getattr(tokenizer, "chat_template", None), options.get("chat_template")
+        self.reproducible = "strftime_now" not in str(template)  # Or ids depend on the date.
+
+    def __str__(self) -> str:
+        columns = self.columns if len(self.columns) > 1 else self.columns[0]
+        options = [f"{name}={reprlib.repr(value)}" for name, value in self._options.items()]
+        arguments = (
+            type(self._tokenizer).__name__,
+            repr(columns),
+            *["eos=True"] * self.eos,
+            *options,
+        )
+        return f"tokenize({', '.join(arguments)})"
 
     def __getstate__(self) -> dict[str, Any]:
         """Encoders set up the tokenizer in ways that a pickle does not keep."""

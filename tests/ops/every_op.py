@@ -40,6 +40,14 @@ def known(value, otherwise):
     return otherwise if value is None or math.isnan(value) else value
 
 
+def digits(rows):
+    import tokenizers
+
+    model = tokenizers.models.BPE({str(digit): digit for digit in range(10)}, merges=[])
+    texts = rows.map_rows(lambda row: {"text": str(row["id"])})
+    return texts.tokenize(tokenizers.Tokenizer(model))
+
+
 # The op's name: its pipeline, the column to look at, and that column's value in each row.
 CASES = {
     "select": (lambda r: r.select("x"), "x", each(lambda r: r["x"])),
@@ -60,6 +68,7 @@ CASES = {
     "stack": (lambda r: r.stack(z=["id", "key"]), "z", each(lambda r: [r["id"], r["key"]])),
     "map": (lambda r: r.map(lambda f: {"z": f["id"]}), "z", IDS),
     "map_rows": (lambda r: r.map_rows(lambda row: {"z": row["id"] * 2}), "z", range(0, 60, 2)),
+    "tokenize": (digits, "input_ids", [list(map(int, str(i))) for i in IDS]),
     "filter": (lambda r: r.filter(lambda f: f["id"] > 6), "id", IDS[7:]),
     "shuffle": (lambda r: r.shuffle(3), "id", IDS),
     "sort": (lambda r: r.sort("y"), "id", IDS),
