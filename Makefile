@@ -25,6 +25,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.ids
 	$(BIN)/python -m benchmarks.remote
+	$(BIN)/python -m benchmarks.tables
 
 examples: .venv/test.installed .venv/examples.installed
 	ci/examples.sh

@@ -98,7 +98,7 @@ def explain(node: Node, then: Sequence[str] = ()) -> str:
     for scan in node.ops():
         if isinstance(scan, Scan):
             source = scan.source
-            rows = sum(file.metadata.row_group(group).num_rows for file, group in source.groups)
+            rows = source.count_rows()
             counts = {"file": len(source.files), "row group": len(source.groups), "row": rows}
             lines.append(f"parquet: {', '.join(map(_count, counts.values(), counts))}")
             for name, choice in readers(source).items():

@@ -53,6 +53,90 @@ def read_parquet(
     return Dataset(Scan.of(query))
 
 
+def read_delta(
+    table: Any,
+    columns: Selector | Iterable[Selector] | None = None,
+    *,
+    version: int | None = None,
+    filters: Sequence[Any] | None = None,
+    block_bytes: int = BLOCK_BYTES,
+    storage_options: Mapping[str, str] | None = None,
+) -> Dataset:
+    """Open one version of a Delta Lake table. It needs ``pip install 'gpuload[delta]'``.
+
+    The log, the deletion vectors and the files' footers are read now. The rows then load as those
+    of ``read_parquet`` do, whatever is written to the table meanwhile.
+
+    Args:
+        table: A path, a URL or a ``deltalake.DeltaTable``.
+        columns: Names and patterns, as for ``read_parquet``.
+        version: The version to read. The default is the latest, or that of the ``DeltaTable``.
+        filters: As for ``read_parquet``. Files that the log rules out are not opened.
+        block_bytes: How much is decoded at once.
+        storage_options: deltalake's own options, such as ``AWS_REGION``.
+
+    Returns:
+        The table's rows, with its files in the natural order of their paths.
+
+    Raises:
+        DataError: If the log cannot be read, or the table uses a feature that is not supported.
+
+    >>> import deltalake, gpuload as gl, pyarrow as pa, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for x in 1, 2:
+    ...         deltalake.write_deltalake(folder, pa.table({"x": [x]}), mode="overwrite")
+    ...     [int(row["x"]) for row in gl.read_delta(folder, version=0)]
+    [1]
+    """
+    from .sources import delta, tables
+
+    snapshot = delta.snapshot(table, version, storage_options)
+    return Dataset(Scan.of(tables.read_table(snapshot, columns, filters, block_bytes)))
+
+
+def read_iceberg(
+    table: Any,
+    columns: Selector | Iterable[Selector] | None = None,
+    *,
+    snapshot_id: int | None = None,
+    filters: Sequence[Any] | None = None,
+    block_bytes: int = BLOCK_BYTES,
+) -> Dataset:
+    """Open one snapshot of an Iceberg table. It needs ``pip install 'gpuload[iceberg]'``.
+
+    The manifests, the delete files and the data files' footers are read now. The rows then load as
+    those of ``read_parquet`` do, whatever is written to the table meanwhile.
+
+    Args:
+        table: A pyiceberg table, or the path of its metadata file.
+        columns: Names and patterns, as for ``read_parquet``.
+        snapshot_id: The snapshot to read, with the columns of its time. The default is the current.
+        filters: As for ``read_parquet``. Files that the manifests rule out are not opened.
+        block_bytes: How much is decoded at once.
+
+    Returns:
+        The table's rows, with its files in the natural order of their paths.
+
+    Raises:
+        DataError: If the metadata cannot be read, or the table uses a feature that is not
+            supported, such as equality deletes.
+
+    >>> import gpuload as gl, pyarrow as pa, tempfile
+    >>> from pyiceberg.catalog import load_in_memory
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     catalog = load_in_memory("example", {"warehouse": folder})
+    ...     catalog.create_namespace("shop")
+    ...     table = catalog.create_table("shop.sales", pa.schema({"x": pa.int64()}))
+    ...     table.append(pa.table({"x": [1, 2]}))
+    ...     [int(row["x"]) for row in gl.read_iceberg(table)]
+    [1, 2]
+    """
+    from .sources import iceberg, tables
+
+    snapshot = iceberg.snapshot(table, snapshot_id)
+    return Dataset(Scan.of(tables.read_table(snapshot, columns, filters, block_bytes)))
+
+
 def from_frame(data: Any, *, block_bytes: int = BLOCK_BYTES) -> Dataset:
     """Use a cuDF, pandas or Polars frame, a pyarrow table, or a dict of equally long arrays.
 

@@ -12,6 +12,7 @@ from ..columns.block import Block
 from ..columns.column import levels
 from ..devices import CPU
 
+_FORMER = "former data"
 _CONSTANTS = (str, bytes, int, float, complex, type(None), type(...))
 
 
@@ -34,6 +35,14 @@ class Identified(ABC):
         """A source's data, wherever it is stored."""
         return ""
 
+    def former_data_digest(self) -> str:
+        """Another digest that the first release may have stored for this data, if there is one."""
+        return ""
+
+    def snapshot(self) -> str:
+        """The argument that gives a table's present rows again, such as ``version=3``."""
+        return ""
+
     def files_digest(self) -> str:
         """A source's files as they lie: anything that may have changed their rows changes it."""
         return ""
@@ -42,11 +51,27 @@ class Identified(ABC):
 def identity(ops: Iterable[Identified]) -> dict[str, str]:
     """What a cache or a saved state compares, to know that it belongs to a pipeline."""
     ops = [op for op in ops if op.signature]
-    return {
-        "data": digest(*filter(None, (op.data_digest() for op in ops))),
+    data, former = [op.data_digest() for op in ops], [op.former_data_digest() for op in ops]
+    found = {
+        "data": digest(*filter(None, data)),
         "steps": digest(*(op.signature for op in ops)),
         "code": digest(*(code(function) for op in ops for function in op.functions())),
     }
+    if any(former):
+        found[_FORMER] = digest(*(a or b for a, b in zip(former, data, strict=True) if b))
+    if snapshots := [f"`{op.snapshot()}`" for op in ops if op.snapshot()]:
+        found["snapshots"] = " and ".join(snapshots)
+    return found
+
+
+def to_store(pipeline: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in pipeline.items() if key != _FORMER}
+
+
+def differs(key: str, saved: Mapping[str, str], pipeline: Mapping[str, str]) -> bool:
+    """Compare one entry of a stored identity with that of the present one."""
+    former = pipeline.get(_FORMER) if key == "data" else None
+    return saved[key] not in (pipeline[key], former or pipeline[key])
 
 
 def index_key(ops: Iterable[Identified]) -> str | None:

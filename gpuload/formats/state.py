@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..errors import StateError
+from .identity import differs, to_store
 
 VERSION = 1
 _PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
@@ -64,7 +65,7 @@ def save(progress: Progress, setting: Setting) -> dict[str, Any]:
         "world_size": setting.world_size,
         "even": setting.even,
         "steps": setting.steps,
-        "pipeline": {**setting.pipeline, "python": _PYTHON},
+        "pipeline": {**to_store(setting.pipeline), "python": _PYTHON},
     }
 
 
@@ -98,7 +99,12 @@ def _count(value: Any) -> int:
 
 def _check(state: Mapping[str, Any], setting: Setting) -> None:
     saved, pipeline = state["pipeline"], setting.pipeline
-    if saved["data"] != pipeline["data"]:
+    if differs("data", saved, pipeline):
+        if "snapshots" in pipeline and saved.get("snapshots") not in (None, pipeline["snapshots"]):
+            raise StateError(
+                "this state was saved with another snapshot of a table; to resume, read it with "
+                f"{saved['snapshots']}. {_AFRESH}"
+            )
         raise StateError(
             "this state was saved with other data: a file was added, removed, renamed or "
             f"rewritten, or the rows differ. {_AFRESH}"

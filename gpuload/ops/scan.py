@@ -1,4 +1,4 @@
-"""``read_parquet`` and its ``filters``."""
+"""``read_parquet``, ``read_delta`` and ``read_iceberg``, and their ``filters``."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,13 +33,19 @@ class Scan(Op):
     @property
     def signature(self) -> str:
         source = self.source
-        return call("read_parquet", columns=tuple(source.schema), block_bytes=source.block_bytes)
+        return call(source.call, columns=tuple(source.schema), block_bytes=source.block_bytes)
 
     def output(self, inputs: Sequence[Node]) -> tuple[Schema, Traits]:
         return self.source.schema, Traits(self.source.block_bytes, row_groups=True)
 
     def data_digest(self) -> str:
         return self.source.data_digest()
+
+    def former_data_digest(self) -> str:
+        return self.source.former_data_digest()
+
+    def snapshot(self) -> str:
+        return self.source.snapshot
 
     def files_digest(self) -> str:
         return self.source.index_key()

@@ -8,7 +8,7 @@ from ..columns.block import Block, concat
 from ..errors import CacheBusyError, DataError, Error, StateError
 from ..formats.cache import LOCK, Entry, Folder
 from ..formats.files import locked
-from ..formats.identity import identity
+from ..formats.identity import differs, identity, to_store
 from ..ops.cache import DiskCache
 from ..ops.op import Op, Wanted
 from ..ops.window import Window
@@ -60,7 +60,7 @@ class DiskCachePlanner(Planner[DiskCache]):
             if (reader := self._finished(folder, pipeline)) is not None:
                 lock.release()
                 return reader
-            writer = _Writer(folder, pipeline, lock, self.upstream)
+            writer = _Writer(folder, to_store(pipeline), lock, self.upstream)
             if (
                 self.context.world_size > 1
             ):  # A rank reads only its share, and the others are waiting.
@@ -76,7 +76,9 @@ class DiskCachePlanner(Planner[DiskCache]):
         try:
             if (manifest := folder.manifest()) is None:
                 return None
-            changed = [text for key, text in _CHANGES.items() if manifest[0][key] != pipeline[key]]
+            changed = [
+                text for key, text in _CHANGES.items() if differs(key, manifest[0], pipeline)
+            ]
             if not changed or self.op.on_stale == "replay":
                 self._warn_of_joined_series(folder)
                 return _Reader(folder, manifest[1])

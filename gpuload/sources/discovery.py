@@ -118,7 +118,7 @@ def _hidden(name: str) -> bool:
 
 def _in_folder(storage: Storage, folder: str) -> list[str]:
     files = list(storage.walk(folder, lambda name: _hidden(name) and name not in logs.FOLDERS))
-    logs.refuse_among(files, folder)
+    logs.refuse_among(storage, files, folder)
     return list(filter(_may_be_parquet, files))
 
 

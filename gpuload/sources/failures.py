@@ -118,7 +118,7 @@ def _explained(error: Exception, url: str, options: Mapping[str, Any]) -> Except
     if status in (404, 410) or (status is None and isinstance(error, FileNotFoundError)):
         return missing(url)
     if status is None:
-        reason = f"{type(error).__name__}: {_redacted(str(error), options)}"
+        reason = f"{type(error).__name__}: {redacted(str(error), options)}"
     else:
         names = responses.get(status, ""), *_s3_codes(error)
         reason = f"status {status} ({', '.join(dict.fromkeys(filter(None, names)))})"
@@ -139,7 +139,8 @@ def _s3_codes(error: BaseException) -> Iterator[str]:
             yield code if code.isalpha() else ""
 
 
-def _redacted(text: str, options: Mapping[str, Any]) -> str:
+def redacted(text: str, options: Mapping[str, Any]) -> str:
+    """A library's message, without the secrets in URLs, in headers and among these options."""
     for secret in sorted(_secrets(options), key=len, reverse=True):
         text = text.replace(secret, "...")
     return _SECRET_TEXT.sub("...", text)

@@ -17,6 +17,7 @@ from .storage import FetchError, RefusedError, Storage
 
 FOLDERS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _ENTRY = re.compile(r"/(_delta_log|\.hoodie)/|/metadata/[^/]*\.metadata\.json(\.gz)?$")
+_NUMBER = re.compile("[0-9]+")
 _MOST_ENTRIES_TO_COPY = 1000
 
 
@@ -27,11 +28,15 @@ def above_keys(folder: str) -> str:
     return folder
 
 
-def refuse_among(files: Iterable[str], folder: str) -> None:
+def refuse_among(storage: Storage, files: Iterable[str], folder: str) -> None:
     """Raise if one of a folder's files belongs to a log."""
-    for path in files:
-        if entry := _ENTRY.search(path, len(folder)):
-            raise _refusal(path[: entry.start()], FOLDERS.get(entry[1], "Iceberg"))
+    if entries := [entry for path in files if (entry := _ENTRY.search(path, len(folder)))]:
+        # Iceberg numbers its metadata files, and the last is usually the current one.
+        entry = max(entries, key=lambda entry: [*map(int, _NUMBER.findall(entry[0])[:1])])
+        table = entry.string[: entry.start()]
+        if entry[1]:
+            raise _refusal(storage, table, FOLDERS[entry[1]])
+        raise _refusal(storage, table, "Iceberg", entry.string)
 
 
 def refuse_around(storage: Storage, folders: Iterable[str]) -> None:
@@ -41,9 +46,9 @@ def refuse_around(storage: Storage, folders: Iterable[str]) -> None:
         table, log = place
         with suppress(RefusedError):  # Credentials are often limited to the given prefix.
             if log in FOLDERS and storage.kind(f"{table}/{log}"):
-                raise _refusal(table, FOLDERS[log])
+                raise _refusal(storage, table, FOLDERS[log])
             if log == "metadata" and storage.kind(f"{table}/{log}") == "directory":
-                refuse_among(storage.walk(f"{table}/{log}", lambda _: False), table)
+                refuse_among(storage, storage.walk(f"{table}/{log}", lambda _: False), table)
 
     tables = sorted(set(map(above_keys, folders)))
     places = [(table, log) for table in tables for log in FOLDERS]
@@ -51,12 +56,32 @@ def refuse_around(storage: Storage, folders: Iterable[str]) -> None:
     threads.parallel(look, places, storage.lookups_at_once)
 
 
-def _refusal(path: str, format: str) -> DataError:
+def _refusal(storage: Storage, table: str, format: str, metadata: str = "") -> DataError:
+    remedies = {
+        "Delta Lake": f"Read it with `gl.read_delta({storage.url(table)!r})`",
+        "Iceberg": f"Read it with `gl.read_iceberg({storage.url(metadata)!r})`, or pass that "
+        "function the table from its catalog, which knows the current metadata file",
+        "Hudi": "Read it with that format's library, and pass the result to from_frame or write "
+        "plain Parquet",
+    }
     return DataError(
-        f"{path} holds a table of {format}, whose files still hold deleted and replaced rows. "
-        "Read it with that format's library, and pass the result to from_frame or "
-        "write plain Parquet"
+        f"{table} holds a table of {format}, whose files still hold deleted and replaced rows. "
+        + remedies[format]
     )
+
+
+@contextmanager
+def calling_deltalake() -> Iterator[None]:
+    """Its Rust code panics in a forked process, with an exception that is no ``Exception``."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException" or "Forked process" not in str(error):
+            raise
+        raise DataError(
+            "deltalake does not work in a process that was forked after its first use; call "
+            "multiprocessing.set_start_method('spawn') when the program starts"
+        ) from None
 
 
 def warn_of_dead_files(storage: Storage, files: Sequence[str]) -> None:
@@ -81,14 +106,14 @@ def warn_of_dead_files(storage: Storage, files: Sequence[str]) -> None:
             warnings.warn(
                 f"{len(dead)} of the listed files, such as {dead[0]}, hold rows that are not in "
                 f"the latest version of the Delta table {table}; they are read all the same. "
-                "Pass the table's file_uris() instead",
+                f"Use `gl.read_delta({storage.url(table)!r})` instead",
                 stacklevel=2,
             )
 
 
 def _dead(storage: Storage, table: str, paths: list[str]) -> list[str]:
     """The files that were removed or have deleted rows, or none if the log cannot be read."""
-    with suppress(Exception), _local_log(storage, table) as folder:
+    with suppress(Exception), calling_deltalake(), _local_log(storage, table) as folder:
         import deltalake
         import pyarrow as pa
 

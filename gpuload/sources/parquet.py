@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 class Parquet:
     """Row groups, the columns to read from them, and where each file has each column."""
 
+    call = "read_parquet"
+    snapshot = ""  # For a table, the argument that gives these rows again.
+
     def __init__(
         self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int, locate: Locate
     ) -> None:
@@ -50,8 +53,21 @@ class Parquet:
         """What each of ``files`` has for a column."""
         return [self.locate(file, name, self.schema[name]) for file in self.files]
 
+    def count_rows(self) -> int:
+        return sum(file.metadata.row_group(group).num_rows for file, group in self.groups)
+
     def data_digest(self) -> str:
-        return digest(*(f"{f.found.name} {f.stamp[0]} {f.footer_digest}" for f in self.files))
+        return self._digest([file.found.name for file in self.files])
+
+    def former_data_digest(self) -> str:
+        """Where a URL has a query: the digest from when that was part of its file's name."""
+        found = [file.found for file in self.files]
+        differs = any(each.former_name not in ("", each.name) for each in found)
+        return self._digest([each.former_name for each in found]) if differs else ""
+
+    def _digest(self, names: list[str]) -> str:
+        pairs = zip(names, self.files, strict=True)
+        return digest(*(f"{name} {file.stamp[0]} {file.footer_digest}" for name, file in pairs))
 
     def index_key(self) -> str:
         """Lengths are kept a row at a time, so they serve every choice of columns and blocks."""

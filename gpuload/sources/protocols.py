@@ -275,8 +275,8 @@ class Cached(Remote):
     def _info(self, path: str) -> Mapping[str, Any]:
         return self._origin._info(path)
 
-    def _url(self, path: str) -> str:
-        return self._origin._url(path)
+    def url(self, path: str) -> str:
+        return self._origin.url(path)
 
     def _fetch(self, path: str, start: int, stop: int) -> bytes:
         filesystem, given = self.filesystem, self.given(path)

@@ -17,7 +17,8 @@ from .storage import RefusedError, Stamp, Storage, changed, deleted
 T = TypeVar("T")
 
 # What file systems call a version, the best first. Stored indexes depend on this order.
-_TAGS = "ETag", "etag", "generation", "blob_id"
+_DECLARED = "declared"  # By a table's log.
+_TAGS = "ETag", "etag", "generation", "blob_id", _DECLARED
 _TIMES = "mtime", "last_modified", "created", "Last-Modified", "LastModified", "modificationTime"
 _OTHER_MARKS = "modify", "sha", "CRC"
 _WEB_URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^?#]*)", re.IGNORECASE)
@@ -95,12 +96,18 @@ class Remote(Storage):
             self._urls[name] = path if "?" in path else path.rstrip("/")
         return self._names[path]
 
+    def declare(self, path: str, size: int, version: str) -> None:
+        self._versions[path] = Version(size, {_DECLARED: version})
+
+    def url(self, path: str) -> str:
+        return path if "://" in path else self.filesystem.unstrip_protocol(path)
+
     def given(self, path: str) -> str:
         return self._urls.get(path, path)
 
     def address(self, path: str) -> str | None:
         # A time does not do: two file systems may have files of one path, size and second.
-        return self._url(path) if self._version(path).is_tagged else None
+        return self.url(path) if self._version(path).is_tagged else None
 
     def kind(self, path: str) -> str | None:
         try:
@@ -132,7 +139,9 @@ class Remote(Storage):
         return size, next(iter(marks.values()), "")
 
     def is_unchanged(self, path: str, stamp: Stamp) -> bool:
-        return path not in self._unverified or self._version(path).matches(self._look_up(path))
+        if path not in self._unverified or _DECLARED in self._version(path).marks:
+            return True
+        return self._version(path).matches(self._look_up(path))
 
     def read(self, path: str, start: int, stop: int) -> bytes:
         def whole() -> bytes:
@@ -190,7 +199,4 @@ class Remote(Storage):
         return entries
 
     def _ask(self, path: str, request: Callable[[], T]) -> T:
-        return attempt(request, self._url(path), self.filesystem.storage_options)
-
-    def _url(self, path: str) -> str:
-        return path if "://" in path else self.filesystem.unstrip_protocol(path)
+        return attempt(request, self.url(path), self.filesystem.storage_options)

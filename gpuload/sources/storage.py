@@ -74,6 +74,14 @@ class Storage(ABC):
     def tail(self, path: str, length: int) -> tuple[Stamp, bytes]:
         """A file's stamp, and its last ``length`` bytes or all of it."""
 
+    def declare(self, path: str, size: int, version: str) -> None:
+        """Pass on what a table's log says of a file, which spares requests. It never changes."""
+        return
+
+    def url(self, path: str) -> str:
+        """The path with its protocol, as a user would pass it."""
+        return path
+
     def given(self, path: str) -> str:
         """The path as the user gave it. A URL may be signed, so never show or store this."""
         return path

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import gpuload as gl
+from gpuload.formats.identity import digest
 from gpuload.sources import failures
 from tests.helpers import run
 from tests.sources.web import broken_off, hasty, ids, loopback_only, parquet, serving  # noqa: F401
@@ -212,6 +213,29 @@ def test_a_query_is_sent_but_is_no_part_of_a_name(site):
     second.load_state_dict(first.state_dict())
     assert run(second) == run(epoch)
     assert {request.args["X-Amz-Signature"] for request in site.requests} == {"one/", "two/"}
+
+
+def test_a_state_and_a_cache_of_format_1_know_a_url_by_its_query(site, tmp_path):
+    """That format's digest is of each file's name with its query, its size and its footer."""
+    site.files["/b.parquet"] = DATA
+    footer = DATA[-8 - int.from_bytes(DATA[-8:-4], "little") :]
+    former = digest(
+        digest(*(f"{name}.parquet?sig=a/b {len(DATA)} {digest(footer)}" for name in "ab"))
+    )
+    rows = gl.read_parquet([f"{site.url}/{name}.parquet?sig=a/b" for name in "ab"])
+    loader = gl.Loader(rows.batch(9000))
+    state = loader.state_dict()
+    assert former not in str(state)
+    assert state["pipeline"]["data"] != former
+    state["pipeline"]["data"] = former
+    loader.load_state_dict(state)
+    assert ids(rows.cache(tmp_path)) == ROWS * 2
+    manifest = json.loads((tmp_path / "gpuload-manifest.json").read_text())
+    manifest["pipeline"]["data"] = former
+    (tmp_path / "gpuload-manifest.json").write_text(json.dumps(manifest))
+    site.requests.clear()
+    assert ids(rows.cache(tmp_path)) == ROWS * 2
+    assert not site.requests
 
 
 def test_urls_that_differ_only_in_their_query_are_different_files(site):

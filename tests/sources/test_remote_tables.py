@@ -1,0 +1,117 @@
+"""Delta and Iceberg tables on the S3 server on loopback."""
+
+import pickle
+import uuid
+
+import pyarrow as pa
+import pytest
+
+import gpuload as gl
+from tests.helpers import python
+from tests.sources.lakehouse import (
+    assert_rows,
+    delete_in_delta,
+    delta_rows,
+    deltalake,
+    iceberg_table,
+    numbered,
+)
+from tests.sources.web import hasty, loopback_only  # noqa: F401
+
+SECRET = "c0ffee" * 5
+
+
+@pytest.fixture(scope="module")
+def server():
+    pytest.importorskip("moto")
+    pytest.importorskip("s3fs")
+    from tests.sources.s3 import serving
+
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(server):
+    server.reset()
+    server.bucket = uuid.uuid4().hex
+    server.filesystem.mkdir(server.bucket)
+    return server
+
+
+@pytest.fixture
+def delta(s3, tmp_path):
+    """A table's URL and options. It has two files, with odd partitions and deletion vectors."""
+    rows = numbered(0, 20).append_column("odd", pa.array(["a/b %20é", "c"] * 10))
+    vectors = {"delta.enableDeletionVectors": "true"}
+    deltalake.write_deltalake(tmp_path, rows, partition_by="odd", configuration=vectors)
+    delete_in_delta(tmp_path, {3, 4})
+    s3.filesystem.put(f"{tmp_path}/", f"{s3.bucket}/a table", recursive=True)
+    return f"s3://{s3.bucket}/a table", {
+        "AWS_ENDPOINT_URL": s3.url,
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_REGION": "eu-west-1",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_SESSION_TOKEN": SECRET,
+    }
+
+
+def test_a_delta_table(s3, delta, tmp_path):
+    url, options = delta
+    rows = gl.read_delta(url, storage_options=options)
+    assert_rows(rows, delta_rows(tmp_path))
+    assert_rows(pickle.loads(pickle.dumps(rows)), delta_rows(tmp_path))
+    s3.requests.clear()
+    assert_rows(
+        gl.read_delta(deltalake.DeltaTable(url, storage_options=options)), delta_rows(tmp_path)
+    )
+    of_files = [method for method, path in s3.requests if path.endswith("snappy.parquet")]
+    assert of_files == ["GET"] * 2  # The footers were kept.
+
+
+def test_a_refusal_by_a_delta_tables_storage_shows_no_secret(s3, delta):
+    url, options = delta
+    rows = gl.read_delta(url, storage_options=options)
+    s3.failure = lambda request: (403, f"InvalidToken {SECRET}")
+    for call in lambda: list(rows), lambda: gl.read_delta(url, storage_options=options):
+        with pytest.raises(gl.DataError, match="403") as caught:
+            call()
+        assert SECRET not in str(caught.value)
+
+
+def test_deltalakes_panic_after_a_fork_is_explained(delta):
+    code = f"""
+        import os, signal, gpuload as gl
+        rows = gl.read_delta({delta[0]!r}, "id", storage_options={delta[1]})
+        if os.fork():
+            raise SystemExit(os.wait()[1] != 0)
+        signal.alarm(100)
+        try:
+            print(sum(1 for _ in rows), flush=True)
+        except gl.DataError as error:
+            print(error, flush=True)
+        os._exit(0)
+    """
+    done = python(code)
+    assert "set_start_method('spawn')" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("io", ["pyarrow.PyArrowFileIO", "fsspec.FsspecFileIO"])
+def test_an_iceberg_table(s3, tmp_path, io):
+    properties = {
+        "warehouse": f"s3://{s3.bucket}",
+        "py-io-impl": f"pyiceberg.io.{io}",
+        "s3.endpoint": s3.url,
+        "s3.region": "eu-west-1",
+        "s3.access-key-id": "test",
+        "s3.secret-access-key": "test",
+    }
+    expected = numbered(0, 20).append_column("odd", pa.array(["a/b %20é?", "c"] * 10))
+    table = iceberg_table(tmp_path, expected.schema, **properties)
+    table.update_spec().add_identity("odd").commit()
+    table.append(expected)
+    rows = gl.read_iceberg(table)
+    s3.requests.clear()
+    assert_rows(rows, expected)
+    assert [method for method, _ in s3.requests] == ["GET"] * 2
