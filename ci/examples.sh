@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Runs the notebooks, the recipes and the trainers' tests against the real packages.
-# It needs .venv with the test and examples groups, and downloads nothing.
+# It needs .venv with the test and examples groups, and downloads four tokenizers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 bin=$PWD/.venv/bin
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export GPULOAD_CACHE_DIR=$scratch/index HF_HUB_OFFLINE=1
+export GPULOAD_CACHE_DIR=$scratch/index
 export OMP_NUM_THREADS=1 # The models are tiny, and two jobs run at a time.
 
 # Shows a command's output only if it fails.

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -40,6 +41,7 @@ class Check(NamedTuple):
     options: Mapping[str, Any] = MappingProxyType({})  # For ``read_parquet``.
     loop: loops.Loop = loops.plain  # How the GPU's batches are taken.
     remedy: str = "pass device='cpu' to Loader"  # For a failure with both readers.
+    needs: str = "gpuload"  # A package without which it cannot run.
 
 
 class Result(NamedTuple):
@@ -54,6 +56,9 @@ class Result(NamedTuple):
 
 def run(check: Check, ways: Sequence[Way]) -> Iterator[Result]:
     """Give a result for each way. The first is the CPU, with which the others are compared."""
+    if find_spec(check.needs) is None:
+        yield from (Result(check.name, *way, "-") for way in ways)
+        return
     with tempfile.TemporaryDirectory(prefix="gpuload-") as folder:
         reference: list[Batch] | None = None
 

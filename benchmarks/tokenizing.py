@@ -1,0 +1,134 @@
+"""From raw text and chats to packed batches, beside the tokenizer alone and ``datasets``."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import tokenizers
+import transformers
+
+import gpuload as gl
+
+from . import timing
+
+LENGTH, BATCH, ROWS_A_CALL = 2048, 8, 1000
+TEMPLATE = (
+    "{% for m in messages %}"
+    "{{ '<|start|>' + m['role'] + '\\n' + m['content'] + '<|end|>\\n' }}"
+    "{% endfor %}"
+)
+
+Row = tuple[str, str, str, str]
+
+
+def documents(count: int, mean_words: int) -> list[str]:
+    """Words of random letters, as frequent as Zipf's law says, in texts of log-normal length."""
+    random = np.random.default_rng(0)
+    letters = np.array(list("etaoinshrdlucmfwyp"))
+    words = np.array(["".join(random.choice(letters, n)) for n in random.integers(2, 9, 30_000)])
+    weights = 1 / np.arange(1, len(words) + 1)
+    lengths = 1 + random.lognormal(np.log(mean_words) - 0.5, 1, count).astype(int)
+    drawn = words[random.choice(len(words), lengths.sum(), p=weights / weights.sum())]
+    return [" ".join(each.tolist()) for each in np.split(drawn, np.cumsum(lengths)[:-1])]
+
+
+def trained_tokenizer() -> Any:
+    """Byte-level BPE, as most language models have."""
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    special = ["<|start|>", "<|end|>"]
+    tokenizer.train_from_iterator(
+        documents(2000, 200), 16_000, special_tokens=special, show_progress=False
+    )
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(tokenizer.to_str()),
+        eos_token="<|end|>",
+        chat_template=TEMPLATE,
+    )
+
+
+def packed(path: Path, tokenizer: Any, column: str) -> gl.Loader:
+    rows = gl.read_parquet(path).tokenize(tokenizer, column).shuffle()
+    return gl.Loader(rows.pack("input_ids", LENGTH).batch(BATCH), "numpy")
+
+
+def by_datasets(path: Path, tokenizer: Any, streaming: bool) -> Iterator[Any]:
+    """transformers' own recipe: a batched map that tokenizes, and joins and cuts the ids."""
+
+    def rows_of_ids(rows: dict[str, list[str]]) -> dict[str, Any]:
+        ids = tokenizer(rows["text"], return_attention_mask=False, verbose=False)["input_ids"]
+        joined = np.fromiter(chain.from_iterable(ids), np.int32)
+        return {"input_ids": joined[: len(joined) // LENGTH * LENGTH].reshape(-1, LENGTH)}
+
+    with tempfile.TemporaryDirectory() as cache:
+        rows = datasets.Dataset.from_parquet
+        rows = datasets.IterableDataset.from_parquet if streaming else rows
+        found = rows(str(path), **{} if streaming else {"cache_dir": cache})
+        found = found.map(rows_of_ids, batched=True, remove_columns=["text"])
+        yield from found.shuffle(seed=0).with_format("numpy").iter(BATCH)
+
+
+def compared(ours: timing.Epoch, others: dict[str, tuple[timing.Epoch, str]], rounds: int) -> Any:
+    epochs = {"ours": ours, **{name: epoch for name, (epoch, _) in others.items()}}
+    times = timing.interleaved(epochs, rounds)
+    for name, (_, target) in others.items():
+        seconds = times["ours"].total, times[name].total
+        yield name, "{:.2f} s, {:.2f} s".format(*seconds), f"{seconds[0] / seconds[1]:.2f}", target
+
+
+def text(folder: Path, tokenizer: Any, scale: float, rounds: int) -> Iterator[Row]:
+    texts, path = documents(int(4000 * scale) + 20, 400), folder / "text.parquet"
+    pq.write_table(pa.table({"text": texts}), path, row_group_size=ROWS_A_CALL)
+
+    def alone() -> Iterator[Any]:
+        for first in range(0, len(texts), ROWS_A_CALL):
+            yield tokenizer(texts[first : first + ROWS_A_CALL], verbose=False)
+
+    others = {
+        "text: the tokenizer's batch call": (alone, "at most 1.2"),
+        "text: datasets' batched map": (lambda: by_datasets(path, tokenizer, False), "under 1"),
+        "text: datasets' streaming": (lambda: by_datasets(path, tokenizer, True), "under 1"),
+    }
+    yield from compared(lambda: packed(path, tokenizer, "text"), others, rounds)
+
+
+def chats(folder: Path, tokenizer: Any, scale: float, rounds: int) -> Iterator[Row]:
+    turns = np.random.default_rng(0).integers(1, 5, int(2000 * scale) + 20)
+    contents, path = iter(documents(2 * turns.sum(), 80)), folder / "chats.parquet"
+    rows = [
+        [{"role": role, "content": next(contents)} for role in ("user", "assistant") * count]
+        for count in turns.tolist()
+    ]
+    pq.write_table(pa.table({"messages": rows}), path, row_group_size=ROWS_A_CALL)
+
+    def loop() -> Iterator[Any]:
+        return map(tokenizer.apply_chat_template, rows)
+
+    others = {"chats: apply_chat_template in a loop": (loop, "at most 1")}
+    yield from compared(lambda: packed(path, tokenizer, "messages"), others, rounds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--tokenizer", help="a chat model's name; by default one is trained here")
+    options = parser.parse_args()
+    datasets.disable_progress_bars()
+    name = options.tokenizer
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name) if name else trained_tokenizer()
+    with tempfile.TemporaryDirectory() as os.environ["GPULOAD_CACHE_DIR"]:
+        arguments = Path(os.environ["GPULOAD_CACHE_DIR"]), tokenizer, options.scale, options.rounds
+        header = "packed batches, over", "gpuload, the other", "ratio", "target"
+        timing.table(header, chain(text(*arguments), chats(*arguments)))
+
+
+if __name__ == "__main__":
+    main()
