@@ -4,6 +4,7 @@ An op adds a line to ``OPS``: a name, and a pipeline over the rows of ``samples.
 readers must then give the CPU's bytes on the GPU. An ``Oracle`` checks the CPU's batches too.
 """
 
+import re
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -133,12 +134,23 @@ _ENCODINGS = {
 _FILES = {
     **{family: samples.of_types(types) for family, types in samples.TYPES.items()},
     **{f"codec {codec}": samples.usual(compression=codec) for codec in samples.CODECS},
+    "decimals as integers": samples.of_types(
+        samples.TYPES["decimals"], store_decimal_as_integer=True
+    ),
     "encodings": samples.usual(use_dictionary=False, column_encoding=_ENCODINGS),
     "pages of version 2": samples.usual(data_page_version="2.0", write_page_index=True),
     "a large row group": samples.usual(row_group_size=samples.ROWS, data_page_size=1024),
     "mixed writers": samples.by_several_writers,
 }
-FILES = tuple(Check(name, _everything, files=write) for name, write in _FILES.items())
+FILES = (
+    *(Check(name, _everything, files=write) for name, write in _FILES.items()),
+    Check(
+        "fields of structs",
+        _everything,
+        files=_FILES["structs"],
+        options={"columns": re.compile(r".*\.[ad]")},
+    ),
+)
 
 
 def _tensors(rows: Dataset) -> Batches:

@@ -38,6 +38,11 @@ TYPES: dict[str, list[pa.DataType]] = {
         pa.list_(_TEXT),
         pa.list_(pa.list_(pa.int16())),
     ],
+    "decimals": [pa.decimal128(9, 2), pa.decimal128(18, 0), pa.decimal128(38, 10)],
+    "structs": [
+        pa.struct({"a": pa.int8(), "b": pa.struct({"c": _TEXT, "d": pa.list_(pa.float32())})}),
+        pa.list_(pa.struct({"a": pa.int64(), "b": pa.list_(_TEXT)})),
+    ],
 }
 
 
@@ -76,7 +81,7 @@ def counting(folder: Path) -> None:
     _write(pa.table({"n": np.arange(48 * 256)}), folder, row_group_size=256)
 
 
-def of_types(types: list[pa.DataType]) -> Writer:
+def of_types(types: list[pa.DataType], **options: Any) -> Writer:
     """Two columns of each type: one without nulls, and one with nulls at every level."""
 
     def write(folder: Path) -> None:
@@ -86,7 +91,7 @@ def of_types(types: list[pa.DataType]) -> Writer:
             for type in types
             for nulls in (0, 0.2)
         }
-        _write(pa.table(columns), folder)
+        _write(pa.table(columns), folder, **options)
 
     return write
 

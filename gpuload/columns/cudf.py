@@ -16,7 +16,17 @@ from ..errors import DataError
 from ..schema import storage
 from . import arrow
 from .block import Block
-from .column import Column, Lists, Values, as_lists, leaf_of, regular, with_leaf, with_nulls
+from .column import (
+    Column,
+    Lists,
+    Values,
+    as_lists,
+    in_struct,
+    leaf_of,
+    regular,
+    with_leaf,
+    with_nulls,
+)
 from .spans import offsets_of
 
 _DECIMALS = {plc.TypeId.DECIMAL32: "i4", plc.TypeId.DECIMAL64: "i8", plc.TypeId.DECIMAL128: "i8"}
@@ -51,7 +61,8 @@ def leaves(device: Device, column: plc.Column, first: int = 0, rows: int = -1) -
     kind = column.type().id()
     first, rows = first + column.offset(), column.size() if rows < 0 else rows
     if kind == plc.TypeId.STRUCT:
-        found = [leaf for child in column.children() for leaf in leaves(device, child, first, rows)]
+        below = (leaves(device, child, first, rows) for child in column.children())
+        found = [in_struct(leaf) for each in below for leaf in each]
     elif kind in (plc.TypeId.LIST, plc.TypeId.STRING):
         found = _lists(device, column, first, rows)
     elif kind in _DECIMALS:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..devices import CPU, Device, gpu, holding
 from ..schema import Field, number_type, storage
 from .block import Block
-from .column import Column, Values
+from .column import Column, Values, enclosed_like
 from .rows import from_array, from_values
 
 
@@ -117,4 +117,4 @@ def restored(device: Device, column: Column, was: Field) -> Column:
         return column
     items, size = restored(device, column.items, Field(was.type, was.shape[1:])), was.shape[0]
     fits = size is not None and bool((column.lengths == size).all())
-    return replace(column, items=items, size=size if fits else column.size)
+    return enclosed_like(replace(column, items=items, size=size if fits else column.size), was)

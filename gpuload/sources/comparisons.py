@@ -14,7 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..devices import Host
+from ..columns import arrow
+from ..columns.column import Values
+from ..devices import Array, Device, Host
 from ..schema import BFLOAT16, is_float, numpy_dtype, storage
 from .literals import Exact, Time, exact, tick
 
@@ -42,6 +44,33 @@ class Comparison(NamedTuple):
         if column.null_count:
             found = pc.if_else(column.is_valid(), found, self.nulls_pass)
         return found.to_numpy(zero_copy_only=False)
+
+    def passing_on(self, device: Device, column: Values) -> Array:
+        """The same for numbers and times, on the device that holds them."""
+        (bound,) = arrow.leaves(self.values)
+        assert isinstance(bound, Values)
+        data, values = column.data, bound.data
+        if is_float(column.type):  # A GPU would compare float32's subnormals as zeros.
+            data, values = device.astype(data, np.float64), values.astype(np.float64)
+        if self.op in ORDERINGS:
+            found = getattr(device.xp, ORDERINGS[self.op])(data, values[0])
+        else:
+            found = _is_in(device, data, values)
+            found = ~found if self.op == "not in" else found
+        return (
+            found if column.valid is None else device.xp.where(column.valid, found, self.nulls_pass)
+        )
+
+
+def _is_in(device: Device, data: Array, values: Host) -> Array:
+    numbers = values[values == values]
+    if len(numbers) == 1:
+        found = data == numbers[0]
+    elif len(numbers):
+        found = device.xp.isin(data, device.upload(numbers))
+    else:
+        found = device.xp.zeros(len(data), np.bool_)
+    return found if len(numbers) == len(values) else found | device.xp.isnan(data)
 
 
 def _widened(values: pa.Array) -> pa.Array:

@@ -1,21 +1,25 @@
 """Decoding Parquet on the GPU, with libcudf, on gpuload's stream and in pooled memory."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
+import pyarrow as pa
 import pylibcudf as plc
 
 from ..columns.block import Block
 from ..columns.cast import conform
-from ..columns.column import Column, levels, validity
+from ..columns.column import Column, Lists, leaf_of, levels, validity, with_leaf
 from ..columns.cudf import leaves, pooled_memory, relabelled
 from ..devices import Cuda, driver
 from ..errors import DataError
 from ..schema import Field
 from . import row_groups
 from .footers import File, blaming
+from .readers import Selection, selections
 from .row_groups import Rows
 
 # libcudf's own parse of each footer, for as long as its dataset lives.
@@ -59,16 +63,25 @@ def _is_whole(rows: Rows) -> bool:
 
 
 def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
-    stored, rows = parts[0].file.layout.leaves, sum(part.stop - part.start for part in parts)
-    names = [name for name in names if name in stored]
+    layout, rows = parts[0].file.layout, sum(part.stop - part.start for part in parts)
+    names = [name for name in names if name in layout.leaves]
     if not names or not rows:
         return Block(device, {}, rows)
+    # In the file's order, so that the leaves come in that order too.
+    wanted = set(names)
+    chosen = dict(
+        each
+        for n, each in selections(layout).items()
+        if n in wanted and isinstance(each, Selection)
+    )
     files = list(dict.fromkeys(part.file for part in parts))
     where = " or ".join(file.path for file in files)
     with blaming(where), driver.reporting(f"{device.name} while decoding {where}"):
         try:
             footers = [_footer(file) for file, _ in groupby(part.file for part in parts)]
-            table = device.reclaiming(partial(_decode, device, _options(parts, names), footers))
+            table = device.reclaiming(
+                partial(_decode, device, _options(parts, list(chosen)), footers)
+            )
         except OverflowError as error:
             raise DataError(
                 f"a block of {where} holds more than cuDF's limit of 2**31 - 1 elements in one "
@@ -77,19 +90,37 @@ def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
         finally:
             for file in files:
                 file.check_unchanged()
-        decoded = dict(zip(table.column_names(include_children=False), table.columns, strict=True))
-        columns = {n: _as_declared(device, n, decoded[n], stored[n].field) for n in names}
+        decoded = _leaves(device, table, chosen)
+        columns = {n: _as_declared(device, n, decoded[n], layout.leaves[n].field) for n in names}
         if any(len(column) != rows for column in columns.values()):
             raise ValueError(f"cuDF did not find the {rows} rows that the footers count")
     return Block(device, columns, rows)
 
 
-def _as_declared(device: Cuda, name: str, decoded: plc.Column, field: Field) -> Column:
-    """Give back the zone, unit and fixed sizes that cuDF drops; any other change is a fault."""
-    try:
-        column = relabelled(leaves(device, decoded)[0], field.type)
-    except DataError as error:
-        raise ValueError(f"column {name!r}: {error}") from None  # The caller names the files.
+def _leaves(
+    device: Cuda, table: plc.io.TableWithMetadata, chosen: dict[str, list[str]]
+) -> dict[str, Column]:
+    """Name the decoded leaves. ``chosen`` has those that each selected path stands for."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for path, below in chosen.items():
+        names[path.partition(".")[0]] += below
+    found: dict[str, Column] = {}
+    for top, column in zip(table.column_names(include_children=False), table.columns, strict=True):
+        try:
+            found |= zip(names[top], leaves(device, column), strict=True)
+        except DataError as error:
+            raise ValueError(f"column {top!r}: {error}") from None  # The caller names the files.
+    return found
+
+
+def _as_declared(device: Cuda, name: str, decoded: Column, field: Field) -> Column:
+    """Give back the zone, unit, precision and sizes that cuDF drops. Other changes are faults."""
+    column = relabelled(decoded, field.type)
+    values = levels(column)[1]
+    if pa.types.is_decimal(field.type) and values.type == pa.decimal128(38, field.type.scale):
+        spans = leaf_of(column)
+        assert isinstance(spans, Lists)
+        column = with_leaf(column, replace(spans, items=replace(values, type=field.type)))
     found = column.field
     if (found.type, len(found.shape)) != (field.type, len(field.shape)):
         raise ValueError(f"cuDF made {found} of {name!r}, which is {field}; pass reader='arrow'")

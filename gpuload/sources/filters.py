@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from ..columns import arrow
 from ..columns.block import Block
-from ..devices import CPU, Array, Host
+from ..columns.column import Values
+from ..devices import CPU, Array, Device, Host
 from ..errors import one_of
 from ..formats.identity import call
-from ..schema import Field, Schema
+from ..schema import BFLOAT16, Field, Schema
 from . import literals
 from .comparisons import ORDERINGS, Comparison, bind
 
@@ -83,12 +84,12 @@ class Filters:
             for clause in clauses
         ]
 
-    def combine(self, count: int, outcome: Callable[[Predicate, Comparison], Host | bool]) -> Host:
+    def combine(
+        self, count: int, outcome: Callable[[Predicate, Comparison], Array], device: Device = CPU
+    ) -> Array:
         """Join the outcomes of the tests, for ``count`` rows or row groups."""
-        masks = (
-            functools.reduce(operator.and_, starmap(outcome, clause), np.ones(count, np.bool_))
-            for clause in self.bound
-        )
+        every = device.xp.ones(count, np.bool_)
+        masks = (functools.reduce(operator.and_, starmap(outcome, c), every) for c in self.bound)
         return functools.reduce(operator.or_, masks)
 
     def passing(self, columns: Mapping[str, pa.Array], count: int) -> Host:
@@ -101,10 +102,24 @@ class Filters:
         return call("filters", *self.clauses)
 
     def kept(self, block: Block) -> Array:
-        """The numbers of the rows that pass. Arrow tests them on the host for both devices."""
-        tested = block.select(self.columns).compacted().to(CPU).stored
-        columns = {name: arrow.to_arrow(column) for name, column in tested.items()}
-        return block.device.upload(np.flatnonzero(self.passing(columns, block.rows)))
+        """The numbers of the rows that pass. Only text and decimals are tested on the host."""
+        device = block.device
+
+        @functools.cache
+        def on_host(name: str) -> pa.Array:
+            column = block.stored[name]
+            return Block(device, {name: column}, len(column)).to_arrow()[name].combine_chunks()
+
+        def outcome(test: Predicate, comparison: Comparison) -> Array:
+            """Stored rows are tested, so a hive key is tested once for each file."""
+            column, index = block.stored[test.column], block.index.get(test.column)
+            if isinstance(column, Values) and column.type != BFLOAT16:
+                passing = comparison.passing_on(device, column)
+            else:
+                passing = device.upload(comparison.passing(on_host(test.column)))
+            return passing if index is None else passing.take(index)
+
+        return device.xp.flatnonzero(self.combine(block.rows, outcome, device))
 
 
 def _bound(test: Predicate, field: Field, keys: Mapping[str, pa.Array]) -> Comparison:

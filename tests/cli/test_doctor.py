@@ -37,20 +37,19 @@ def gpu(monkeypatch):
 
 
 def flip_a_bit(monkeypatch, device):
-    """Damage each slab that the device collates."""
-    lend, copy, lent = device.lend, device.copy, []
+    """Damage each slab that the device has finished."""
+    lend, lent = device.lend, []
 
     def remembering(nbytes):
         lent.append(lend(nbytes))
         return lent[-1]
 
-    def damaging(jobs):
-        copy(jobs)
+    def damaging():
         while lent:
             lent.pop()[:1] ^= 1
 
     monkeypatch.setattr(device, "lend", remembering)
-    monkeypatch.setattr(device, "copy", damaging)
+    monkeypatch.setattr(device, "synchronize", damaging)
 
 
 def test_this_machine_is_healthy(gpuload):

@@ -1,6 +1,7 @@
 """Launches, waits and transfers: a few for each block, and none for a batch."""
 
 import gc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -93,6 +94,26 @@ def test_the_shapes_of_all_list_columns_take_one_download():
     batches = gl.from_frame(columns).batch(8, layouts={"c": gl.Ragged(), "d": gl.Sparse()})
     one = gl.from_frame({"a": flat}).batch(8)
     assert _costs(batches, "arrow")[-1]["download"] == _costs(one, "arrow")[-1]["download"]
+
+
+@pytest.mark.parametrize("tests", [1, 9])
+def test_filters_take_two_waits_and_download_no_values(folder, reader, tests):
+    filters = [(f"c{i}", ">", 0.05) for i in range(tests)]
+    plain, filtered = (
+        _costs(_table(gl.read_parquet(folder, filters=each), 1), reader)[-1]
+        for each in ([], filters)
+    )
+    assert filtered["wait"] <= plain["wait"] + 2
+    assert filtered["downloaded bytes"] < 100  # The rows that each row group has kept.
+
+
+def test_each_further_block_costs_the_same_and_one_fence(folder, reader):
+    rows = gl.read_parquet(folder, ["c0", "c1"], block_bytes=2 * 4 * ROWS // 4)
+    after = _costs(rows.batch(ROWS // 4), reader)
+    for earlier, later in pairwise(after):
+        spent = later - earlier
+        assert spent["launch"] == 1 and spent["wait"] <= 2 and spent["whole device"] <= 1
+    assert len(after) == 4
 
 
 def test_a_cached_epoch_uploads_no_column(folder, reader):

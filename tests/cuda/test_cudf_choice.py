@@ -14,7 +14,8 @@ import pytest
 
 import gpuload as gl
 from tests.cuda.compare import assert_same, load
-from tests.helpers import write
+from tests.cuda.standins import decoder
+from tests.helpers import plain, write
 
 Id = plc.TypeId
 NUMBERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -46,6 +47,11 @@ FOR_CUDF = {
     "large list": (pa.array([[1], []], pa.large_list(pa.int8())), Id.LIST),
     "fixed list": (pa.array([[1, 2], [3, 4]], pa.list_(pa.int8(), 2)), Id.LIST),
     "lists of lists": (pa.array([[["a"], None], []]), Id.LIST),
+    "decimal of 9": (pa.array(CENTS, pa.decimal128(9, 2)), Id.DECIMAL32),
+    "decimal of 18": (pa.array([None, CENTS[1]], pa.decimal128(18, 3)), Id.DECIMAL64),
+    "decimals of 30": (pa.array([CENTS, None], pa.list_(pa.decimal128(30, 2))), Id.LIST),
+    "struct": (pa.array([{"a": 1.5, "b": {"c": ["x"], "d": "y"}}, None]), Id.STRUCT),
+    "list of structs": (pa.array([[{"a": 1.5, "b": [1]}, None], None]), Id.LIST),
 }
 FOR_ARROW = {
     "float16": (pa.array(np.float16([1, 2])), Id.STRING),
@@ -54,12 +60,12 @@ FOR_ARROW = {
     "uuid": (pa.array([uuid.UUID(int=n).bytes for n in (1, 2)], pa.uuid()), Id.STRING),
     "decimal256": (pa.array(CENTS, pa.decimal256(60, 2)), Id.STRING),
     "null": (pa.nulls(2), Id.STRING),
-    "decimal": (pa.array(CENTS, pa.decimal128(9, 2)), Id.DECIMAL32),
     "time": (_numbers(pa.time32("ms")), Id.DURATION_MILLISECONDS),
     "bool8": (pa.array([1, 0], pa.bool8()), Id.INT8),
     "list of float16": (pa.ListArray.from_arrays([0, 1, 2], np.float16([1, 2])), Id.LIST),
     "tensor": (pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((2, 2, 3))), Id.LIST),
-    "struct": (pa.array([{"a": 1}, {"a": 2}]), Id.STRUCT),
+    "structs with binary in a list": (pa.array([[{"a": 1, "b": b"\xff"}], []]), Id.LIST),
+    "a dotted field": (pa.array([{"a.b": 1.5}, None]), Id.STRUCT),
     "map": (pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int8())), Id.LIST),
 }
 
@@ -85,6 +91,23 @@ def test_a_type_goes_to_the_reader_that_keeps_it(tmp_path, name):
     write(tmp_path, {"x": array})
     assert _libcudf_type(tmp_path / "part-0.parquet") == type
     _assert_read_by("cudf" if name in FOR_CUDF else "arrow", tmp_path)
+
+
+@pytest.mark.standins
+def test_only_the_fields_that_are_wanted_are_decoded(tmp_path):
+    row = {"bytes": b"\xff", "size": 2, "boxes": [{"x": 1, "y": 2.5}], "name": "a"}
+    write(tmp_path, {"before": [1], "image": [row], "after": [2]})
+    columns = ["after", "image.name", "image.boxes.y", "image.size"]
+    assert_same(lambda: gl.read_parquet(tmp_path, columns).batch(1), "cudf")
+    (call,) = decoder.calls
+    assert call["column_names"] == ["image.size", "image.boxes", "image.name", "after"]
+
+
+def test_rows_keep_their_structs_through_cudf_and_a_frame(tmp_path):
+    rows = [{"x": {"lists": [1, 2]}, "y": [{"a": "b"}]}]
+    dataset = gl.read_parquet(write(tmp_path, pa.Table.from_pylist(rows)))
+    for each in dataset, dataset.map(lambda frame: frame):
+        assert [{name: plain(row[name]) for name in "xy"} for row in each] == rows
 
 
 def test_int96_goes_to_arrow(tmp_path):

@@ -93,7 +93,7 @@ def _check_schemas(paths, names, may_differ):
         tuple(
             (leaf.path, leaf.physical_type, leaf.length, leaf.converted_type)
             for leaf in pq.read_metadata(path).schema
-            if leaf.path.partition(".")[0] in names
+            if any(f"{leaf.path}.".startswith(f"{name}.") for name in names)
         )
         for path in paths
     }
@@ -124,6 +124,7 @@ def _read_parquet(*arguments, **keywords):
     else:
         table = pa.concat_tables(file.read(names) for file in files)
         table = table.slice(settings.get("set_skip_rows", 0), settings.get("set_num_rows"))
+    names = list(dict.fromkeys(name.partition(".")[0] for name in names))
     columns = [column_of(table[name].combine_chunks(), schemas[name]) for name in names]
     stream.synchronize()
     return plc.io.TableWithMetadata(plc.Table(columns), [(name, []) for name in names])
@@ -174,6 +175,10 @@ def column_of(array, schema):
         edges = np.cumsum([0, *lengths], dtype=np.int32)
         return plc.Column(plc.DataType(plc.TypeId.INT32), rows + 1, _buffer(edges), None, 0, 0, [])
 
+    if type.id() == plc.TypeId.STRUCT:  # Its nulls need not be its children's.
+        below = {child.name(): child for child in schema.children()}
+        children = [column_of(array.field(f.name), below[f.name]) for f in array.type]
+        return plc.Column(type, rows, None, mask, nulls, 0, children)
     if type.id() == plc.TypeId.LIST:
         lengths = pc.list_value_length(array).fill_null(0).to_pylist()
         children = [offsets(lengths), column_of(array.flatten(), schema.child(0).child(0))]
@@ -182,6 +187,13 @@ def column_of(array, schema):
         texts = [text or b"" for text in array.cast(pa.large_binary()).to_pylist()]
         data = _buffer(np.frombuffer(b"".join(texts), np.uint8))
         return plc.Column(type, rows, data, mask, nulls, 0, [offsets(map(len, texts))][:rows])
+    if pa.types.is_decimal(array.type):
+        words = np.frombuffer(array.buffers()[1] or b"", np.uint8).reshape(
+            -1, array.type.byte_width
+        )
+        low = words[array.offset :][:rows, : plc.types.size_of(type)]
+        data = _buffer(np.where(valid[:, None], low, np.uint8(runtime.POISON)).ravel())
+        return plc.Column(type, rows, data, mask, nulls, 0, [])
     array = array.cast(pa.uint8()) if array.type == pa.bool_() else array
     width = plc.types.size_of(type)
     assert array.type.byte_width == width, f"libcudf makes {type.id()} of {array.type}"
