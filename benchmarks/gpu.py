@@ -62,13 +62,10 @@ def collation(device: Any, name: str, folder: Path) -> tuple[float, float]:
 
 
 def read_with_cudf(device: Any, folder: Path) -> Iterator[Any]:
-    import pylibcudf as plc
+    from gpuload.sources.cudf_reader import read_whole
 
-    from gpuload.sources.cudf_reader import _decode
-
-    source = plc.io.SourceInfo(peers.files(folder))
     with device.working("benchmark"):
-        table = _decode(device, plc.io.parquet.ParquetReaderOptions.builder(source).build())
+        table = read_whole(device, peers.files(folder))
     yield table
 
 

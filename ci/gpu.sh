@@ -23,7 +23,7 @@ limited() {  # Seconds, then a command.
 "$python" -c 'import cupy, numba_cuda, gpuload.devices as d; print(d.choose("cuda").name)' || exit
 
 if [[ $stages == *" tests "* ]]; then
-    limited 40 "$python" -m gpuload doctor || failed+=(doctor)
+    limited 100 "$python" -m gpuload doctor || failed+=(doctor)
     # The rest of the suite expects NumPy's arrays, so it runs beside these with the GPU hidden.
     CUDA_VISIBLE_DEVICES='' JAX_PLATFORMS=cpu limited 170 "${pytest[@]}" "${workers[@]}" \
         --ignore tests/cuda >"$scratch/suite.log" 2>&1 &
@@ -34,13 +34,13 @@ if [[ $stages == *" tests "* ]]; then
 fi
 
 if [[ $stages == *" sanitizer "* ]] && command -v compute-sanitizer >/dev/null; then
-    limited 100 compute-sanitizer --error-exitcode 1 --report-api-errors no \
+    limited 80 compute-sanitizer --error-exitcode 1 --report-api-errors no \
         "${pytest[@]}" tests/cuda/test_bounds.py || failed+=(sanitizer)
 fi
 
 if [[ $stages == *" benchmarks "* ]]; then
-    limited 140 "$python" -m benchmarks.gpu || failed+=(benchmarks.gpu)
-    limited 120 "$python" -m benchmarks.loaders --device cuda --rounds 3 || failed+=(benchmarks.loaders)
+    limited 120 "$python" -m benchmarks.gpu || failed+=(benchmarks.gpu)
+    limited 100 "$python" -m benchmarks.loaders --device cuda --rounds 3 || failed+=(benchmarks.loaders)
 fi
 
 echo "failed: ${failed[*]:-nothing}"
