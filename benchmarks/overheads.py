@@ -66,6 +66,23 @@ def host_time(scale: float) -> Iterator[Row]:
     yield "all host time for tiny batches, a tensor", f"{each * 1e6:.1f} µs", "under 5 µs"
 
 
+def small_batches(scale: float) -> Iterator[Row]:
+    import torch
+
+    rows = 16 * (int(1000 * scale) + 1)
+    for count in 41, 4, 1:
+        columns = {f"c{i}": np.ones(rows * (41 // count), np.float32) for i in range(count)}
+
+        def sliced(columns: dict[str, Any] = columns) -> Iterator[dict[str, Any]]:
+            for at in range(0, len(columns["c0"]), 16):
+                yield {name: torch.from_numpy(c[at : at + 16]) for name, c in columns.items()}
+
+        ours = loader(gl.from_frame(columns).batch(16))
+        times = timing.interleaved({"ours": ours.__iter__, "sliced": sliced}, 7)
+        ratio = times["ours"].total / times["sliced"].total
+        yield f"batches of 16 rows by {count}: time over slicing", f"{ratio:.2f}", "at most 1"
+
+
 def start_up(scale: float) -> Iterator[Row]:
     with workloads.written("text", 0.02, files=1) as folder:
         command = [sys.executable, "-c", _FIRST_BATCH, str(folder)]
@@ -123,7 +140,16 @@ def waiting(scale: float) -> Iterator[Row]:
 
 
 def main() -> None:
-    every = cached_text, cached_windows, host_time, start_up, resuming, growth, waiting
+    every = (
+        cached_text,
+        cached_windows,
+        host_time,
+        small_batches,
+        start_up,
+        resuming,
+        growth,
+        waiting,
+    )
     named = {measure.__name__: measure for measure in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=3)

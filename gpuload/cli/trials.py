@@ -38,7 +38,9 @@ class Check(NamedTuple):
     pipeline: Callable[[Dataset], Batches]
     oracle: Oracle | None = None  # For the CPU's own batches.
     files: samples.Writer = samples.usual()
-    options: Mapping[str, Any] = MappingProxyType({})  # For ``read_parquet``.
+    read: Callable[..., Dataset] = read_parquet  # Takes the files' folder.
+    options: Mapping[str, Any] = MappingProxyType({})  # For ``read``.
+    needs: tuple[str, ...] = ()  # Packages without which it cannot run.
     loop: loops.Loop = loops.plain  # How the GPU's batches are taken.
     remedy: str = "pass device='cpu' to Loader"  # For a failure with both readers.
     needs: str = "gpuload"  # A package without which it cannot run.
@@ -65,11 +67,13 @@ def run(check: Check, ways: Sequence[Way]) -> Iterator[Result]:
         def load(way: Way, loop: loops.Loop) -> list[Batch] | None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "this shuffle mixes poorly")
-                rows = read_parquet(folder, **{"block_bytes": 48 << 10, **check.options})
+                rows = check.read(folder, **{"block_bytes": 48 << 10, **check.options})
                 return loop(check.pipeline(rows), way)
 
         def on_cpu() -> bool:
             nonlocal reference
+            if not all(map(find_spec, check.needs)):
+                return False
             check.files(Path(folder))
             batches = load(ways[0], loops.plain) or []
             _check_values(check.oracle, batches)

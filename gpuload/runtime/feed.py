@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import islice, repeat
 from typing import Any
 
-import pyarrow as pa
-
 from ..batching.collate import Collation
 from ..batching.slab import Slab, Tensors
 from ..devices import Device
@@ -15,6 +13,7 @@ from ..plan.epochs import EpochPlan, StepRange
 from .executor import Chunk, execute
 from .handoff import Handoff
 from .prefetch import Prefetcher
+from .ranks import thread_count
 from .stats import Meter
 
 _SLABS_AHEAD = 2
@@ -34,6 +33,7 @@ class Feed:
     ) -> None:
         self._start, self._range, self._done = start, None, 0
         self._handoff, self._meter, self._device = handoff, meter, plan.context.device
+        self._threads = thread_count()
         self._workers: list[Prefetcher[Any]] = []
         collation = replace(plan.recipe.collation, retype=handoff.retype)
         chunks = self._ahead(_decoded(plan, epoch, start, meter), prefetch, "decode")
@@ -45,7 +45,7 @@ class Feed:
         if not depth:
             return source
         source = _in_own_thread(source, self._device)
-        self._workers.append(Prefetcher(source, depth, pa.cpu_count(), name))
+        self._workers.append(Prefetcher(source, depth, self._threads, name))
         return self._workers[-1]
 
     @property
