@@ -12,6 +12,7 @@ from ..ops.shuffle import Shuffle
 from ..plan.build import planner_of
 from ..plan.planner import Planner
 from ..schema import is_float, is_object
+from ..sources.origins import Stored
 from ..sources.parquet import Parquet
 from .text import size
 
@@ -23,8 +24,8 @@ _BATCH = 32
 
 def _chunks(source: Parquet, name: str) -> Iterator[Any]:
     for file, group in source.groups:
-        if name in file.layout.leaves:
-            yield from file.chunks(group, [name])
+        if isinstance(origin := source.locate(file, name, source.schema[name]), Stored):
+            yield from file.chunks(group, [origin.name])
 
 
 def codecs(source: Parquet) -> set[str]:

@@ -6,7 +6,6 @@ import re
 import warnings
 
 from ..formats import index
-from ..inputs import read_parquet
 from ..plan.build import planner_of
 from . import source
 
@@ -44,7 +43,7 @@ def _gap(text: str) -> float | datetime.timedelta:
 def run(options: argparse.Namespace) -> int:
     keys = [*options.by, *filter(None, [options.time])]
     named = [*(options.lengths or ()), *keys]
-    rows = read_parquet(options.paths, named or None)
+    rows = source.read(options.paths, named or None)
     lengths = options.lengths or ([] if keys else source.list_columns(rows.schema))
     # The ops of a job make these same calls, so it looks for just what is stored here.
     windows = rows.window(1, by=options.by, time=options.time, max_gap=options.max_gap)._node

@@ -10,7 +10,6 @@ import numpy as np
 from .. import describe
 from ..devices import Host
 from ..formats.estimates import BLOCK_BYTES
-from ..inputs import read_parquet
 from ..ops.op import Node
 from ..ops.scan import Scan
 from ..plan.build import planner_of
@@ -37,7 +36,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    rows = read_parquet(options.paths, options.columns, block_bytes=options.block_bytes)
+    rows = source.read(options.paths, options.columns, block_bytes=options.block_bytes)
     report = _report(rows._node)
     print(json.dumps(report, indent=2) if options.json else _text(report))
     return 0
@@ -46,7 +45,6 @@ def run(options: argparse.Namespace) -> int:
 def _report(node: Node) -> dict[str, Any]:
     assert isinstance(node.op, Scan)
     files = node.op.source
-    groups = [file.metadata.row_group(group) for file, group in files.groups]
     names = source.list_columns(files.schema)
     with source.running("cpu") as context:
         planner = planner_of(node, context)
@@ -58,8 +56,8 @@ def _report(node: Node) -> dict[str, Any]:
     readers = describe.readers(files)
     return {
         "files": len(files.files),
-        "row_groups": len(groups),
-        "rows": sum(group.num_rows for group in groups),
+        "row_groups": len(files.groups),
+        "rows": files.count_rows(),
         "stored_bytes": sum(file.stamp[0] for file in files.files),
         "decoded_bytes": sum(fragment.nbytes for fragment in fragments),
         "blocks": sum(1 for _ in planner.blocks(fragments)),

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from fsspec import AbstractFileSystem
 
 from ..devices import Host
@@ -106,10 +107,8 @@ def _list_files(
         names = [unquote(path) for path in actions["path"].to_pylist()]
         folder = unquote(root)
         urls = [name if ":/" in name else f"{folder}/{name}" for name in names]
-        values = {
-            name: actions["partition"].combine_chunks().field(name).cast(fields[name].type)
-            for name in (table.metadata().partition_columns if names else ())
-        }
+        partitions = table.metadata().partition_columns if names else ()
+        values = {name: _partition(table, actions, name, fields, urls) for name in partitions}
         passing = _may_pass(table, filters, values, urls)
         deleted = _deleted(table, actions, urls)
 
@@ -136,6 +135,25 @@ def _local(url: str) -> str:
     return "/" + url.removeprefix("file:").lstrip("/") if url.startswith("file:") else url
 
 
+def _among(table: Any, predicate: Any, urls: list[str]) -> Host:
+    """Whether deltalake lists each file for a predicate. It escapes only a URL's folder."""
+    root, uris = table.table_uri, table.file_uris(file_pruning_predicate=predicate)
+    listed = {_local(uri.replace(root, unquote(root), 1)) for uri in uris}
+    return np.array([_local(url) in listed for url in urls], np.bool_)
+
+
+def _partition(
+    table: Any, actions: pa.Table, name: str, fields: Schema, urls: list[str]
+) -> pa.Array:
+    """Each file's value of a partition column."""
+    values = actions["partition"].combine_chunks().field(name).cast(fields[name].type)
+    if values.null_count and values.type == pa.string():
+        # The actions have a null for an empty string, which deltalake's queries tell apart.
+        quoted = name.replace('"', '""')
+        return pc.if_else(_among(table, f"\"{quoted}\" = ''", urls), "", values)
+    return values
+
+
 def _may_pass(
     table: Any, filters: Filters | None, partitions: dict[str, pa.Array], urls: list[str]
 ) -> Host:
@@ -159,9 +177,7 @@ def _may_pass(
         for clause in simple_tests(filters)
     ]
     if clauses and all(clauses):
-        left = set(table.file_uris(file_pruning_predicate=clauses))
-        ruled_out = set(table.file_uris()) - left
-        passing &= [_local(url) not in ruled_out for url in urls]
+        passing &= _among(table, clauses, urls) | ~_among(table, None, urls)
     return passing
 
 

@@ -69,6 +69,8 @@ def _meaning(storage: Storage, path: str) -> tuple[str, list[str]]:
     """The folder in which a path's hive keys begin, and its files."""
     kind = _kind(storage, path)
     if kind == "file":
+        if path.endswith(".metadata.json"):
+            logs.refuse_among(storage, [path], "")
         return posixpath.dirname(path), [path]
     if kind == "directory":
         logs.refuse_around(storage, [path])

@@ -21,6 +21,12 @@ _NUMBER = re.compile("[0-9]+")
 _MOST_ENTRIES_TO_COPY = 1000
 
 
+class TableError(DataError):
+    """A path is that of a table, or of a part of one."""
+
+    delta_table: str | None = None  # The path or URL to give ``read_delta``.
+
+
 def above_keys(folder: str) -> str:
     """The folder of which this one is a hive partition, or else itself."""
     while "=" in posixpath.basename(folder):
@@ -64,10 +70,12 @@ def _refusal(storage: Storage, table: str, format: str, metadata: str = "") -> D
         "Hudi": "Read it with that format's library, and pass the result to from_frame or write "
         "plain Parquet",
     }
-    return DataError(
+    error = TableError(
         f"{table} holds a table of {format}, whose files still hold deleted and replaced rows. "
         + remedies[format]
     )
+    error.delta_table = storage.url(table) if format == "Delta Lake" else None
+    return error
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Delta tables give the rows that deltalake's own queries give."""
 
 import datetime as dt
+import json
 import pickle
 import shutil
 import sys
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpuload as gl
+from gpuload import cli
 from tests.helpers import column, flat, run
 from tests.sources.lakehouse import (
     actions,
@@ -56,6 +58,7 @@ def test_files_come_in_the_natural_order_of_their_paths(tmp_path):
 def test_partition_values_have_the_tables_types(tmp_path):
     keys = {
         "text": pa.array(["007", "a/b %20é?#", None]),
+        'Some "Text"': pa.array(["", "x", None]),
         "small": pa.array([1, -2, None], pa.int8()),
         "flag": pa.array([True, False, None]),
         "day": pa.array([NOON.date(), dt.date(1969, 1, 1), None]),
@@ -261,6 +264,21 @@ def test_read_parquet_names_a_call_that_works(tmp_path):
         with pytest.raises(gl.DataError, match=r"gl\.read_delta") as caught:
             gl.read_parquet(path)
         assert ids(eval(str(caught.value).split("`")[1])) == [0, 1, 2]
+
+
+def test_the_command_line_takes_a_table_but_not_a_part_of_one(tmp_path, capsys, opened):
+    features = VECTORS | {"delta.columnMapping.mode": "name"}
+    write(tmp_path, numbered(0, 20), configuration=features)
+    delete_in_delta(tmp_path, {3, 4})
+    assert cli.main(["inspect", "--json", f"{tmp_path}/"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["rows"], report["codecs"]) == (18, ["snappy"])
+    assert cli.main(["index", str(tmp_path)]) == 0
+    opened.clear()
+    assert len(gl.Loader(gl.read_delta(tmp_path).bucket("x", max_tokens=100))) > 0
+    assert not opened
+    assert cli.main(["inspect", f"{tmp_path}/**/*.parquet"]) == 1
+    assert "gl.read_delta(" in capsys.readouterr().err
 
 
 def test_tables_that_others_wrote(outside):

@@ -1,6 +1,7 @@
 """Iceberg tables give the rows that pyiceberg's own scans give."""
 
 import datetime as dt
+import json
 import os
 import sys
 import uuid
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpuload as gl
+from gpuload import cli
 from tests.helpers import column, run
 from tests.sources.lakehouse import (
     add_to_iceberg,
@@ -235,7 +237,19 @@ def test_an_empty_table_and_bad_arguments(tmp_path, monkeypatch):
 
 def test_read_parquet_names_a_call_that_works(tmp_path):
     table = made(tmp_path, numbered(0, 2), numbered(2, 3), by="k")
-    for path in table.location(), f"{table.location()}/data/k=1", tmp_path / "db":
+    for path in (
+        table.location(),
+        f"{table.location()}/data/k=1",
+        tmp_path / "db",
+        table.metadata_location,
+    ):
         with pytest.raises(gl.DataError, match=r"gl\.read_iceberg") as caught:
             gl.read_parquet(path)
         assert ids(eval(str(caught.value).split("`")[1])) == [0, 1, 2]
+
+
+def test_the_command_line_takes_a_metadata_file(tmp_path, capsys):
+    table = made(tmp_path, numbered(0, 5))
+    table.delete("id = 1")
+    assert cli.main(["inspect", "--json", table.metadata_location]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == 4

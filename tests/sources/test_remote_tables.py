@@ -70,6 +70,13 @@ def test_a_delta_table(s3, delta, tmp_path):
     assert of_files == ["GET"] * 2  # The footers were kept.
 
 
+def test_a_delta_tables_statistics_spare_requests(s3, delta):
+    s3.requests.clear()
+    rows = gl.read_delta(delta[0], filters=[("id", "=", 19)], storage_options=delta[1])
+    assert sum(path.endswith("snappy.parquet") for _, path in s3.requests) == 1
+    assert [row["id"] for row in rows] == [19]
+
+
 def test_a_refusal_by_a_delta_tables_storage_shows_no_secret(s3, delta):
     url, options = delta
     rows = gl.read_delta(url, storage_options=options)
