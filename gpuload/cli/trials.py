@@ -43,7 +43,6 @@ class Check(NamedTuple):
     needs: tuple[str, ...] = ()  # Packages without which it cannot run.
     loop: loops.Loop = loops.plain  # How the GPU's batches are taken.
     remedy: str = "pass device='cpu' to Loader"  # For a failure with both readers.
-    needs: str = "gpuload"  # A package without which it cannot run.
 
 
 class Result(NamedTuple):
@@ -58,9 +57,6 @@ class Result(NamedTuple):
 
 def run(check: Check, ways: Sequence[Way]) -> Iterator[Result]:
     """Give a result for each way. The first is the CPU, with which the others are compared."""
-    if find_spec(check.needs) is None:
-        yield from (Result(check.name, *way, "-") for way in ways)
-        return
     with tempfile.TemporaryDirectory(prefix="gpuload-") as folder:
         reference: list[Batch] | None = None
 
