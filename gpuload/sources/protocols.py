@@ -1,18 +1,15 @@
 """File systems whose general fsspec calls would cost more requests, or hide a file's version."""
 
 import functools
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fsspec.asyn import sync
-from fsspec.implementations.cached import WholeFileCacheFileSystem
 
 from ..errors import DataError
-from ..formats.files import locked
+from .copies import Cached
 from .failures import status_of
 from .remote import Remote, Version, bare
 from .storage import FetchError, Stamp, changed
@@ -28,12 +25,12 @@ _SIGNING = re.compile(
 
 def storage_for(filesystem: Any) -> Remote:
     """Classes are matched by name, since their packages may not be installed."""
-    special = {
+    special: dict[str, Callable[[Any], Remote]] = {
         "S3FileSystem": S3,
         "HTTPFileSystem": Http,
         "HfFileSystem": Hub,
         "ArrowFSWrapper": Arrow,
-        "CachingFileSystem": Cached,
+        "CachingFileSystem": lambda caching: Cached(caching, storage_for(caching.fs)),
     }
     names = (kind.__name__ for kind in type(filesystem).__mro__)
     return next((special[name] for name in names if name in special), Remote)(filesystem)
@@ -239,67 +236,3 @@ class Arrow(Remote):
     def _fetch(self, path: str, start: int, stop: int) -> bytes:
         self._unverified.add(path)
         return self._opened(self.filesystem, path).read_at(stop - start, start)
-
-
-class Cached(Remote):
-    """``filecache::`` and its kin. What they wrap is asked about the files, and they are read."""
-
-    def __init__(self, filesystem: Any) -> None:
-        super().__init__(filesystem)
-        self._origin = storage_for(filesystem.fs)
-        self.has_folders = self._origin.has_folders
-        self.lookups_at_once = self._origin.lookups_at_once
-        self._copy_times: dict[str, int] = {}
-
-    def name(self, path: str) -> str:
-        return self._origin.name(path)
-
-    def given(self, path: str) -> str:
-        return self._origin.given(path)
-
-    def address(self, path: str) -> None:
-        return None
-
-    def kind(self, path: str) -> str | None:
-        return self._origin.kind(path)
-
-    def glob(self, pattern: str) -> dict[str, bool]:
-        return self._origin.glob(pattern)
-
-    def walk(self, folder: str, hidden: Callable[[str], bool]) -> Iterator[str]:
-        return self._origin.walk(folder, hidden)
-
-    def _version(self, path: str) -> Version:
-        return self._origin._version(path)
-
-    def _info(self, path: str) -> Mapping[str, Any]:
-        return self._origin._info(path)
-
-    def url(self, path: str) -> str:
-        return self._origin.url(path)
-
-    def _fetch(self, path: str, start: int, stop: int) -> bytes:
-        filesystem, given = self.filesystem, self.given(path)
-        with ExitStack() as stack:
-            # fsspec lets other threads and processes see a copy before it is whole.
-            lock = locked(Path(filesystem.storage[-1], "gpuload.lock"), wait=True)
-            stack.callback(lock.release)
-            if not filesystem._check_file(given):
-                filesystem.load_cache()  # Another process may have fetched it.
-            file = stack.enter_context(filesystem.open(given, "rb"))
-            if isinstance(filesystem, WholeFileCacheFileSystem):
-                lock.release()
-                self._check_copy(path, os.fstat(file.fileno()))
-            else:
-                self._unverified.add(path)
-            file.seek(start)
-            return file.read(stop - start)
-
-    def _check_copy(self, path: str, status: os.stat_result) -> None:
-        if self._copy_times.setdefault(path, status.st_mtime_ns) != status.st_mtime_ns:
-            self._unverified.add(path)
-        elif status.st_size != self.stamp(path)[0]:
-            raise DataError(
-                f"the cache in {self.filesystem.storage[-1]} holds another version of {path}, or "
-                "a part of it; empty that folder"
-            )

@@ -29,24 +29,9 @@ TABLE = pa.table(
 )
 
 
-@pytest.fixture(scope="module")
-def server():
-    pytest.importorskip("moto")
-    pytest.importorskip("s3fs")
-    from tests.sources.s3 import serving
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        with serving() as server:
-            yield server
-
-
 @pytest.fixture
-def s3(server):
+def s3(server, s3):
     """Two partitions of four row groups each, in a new bucket."""
-    server.reset()
-    server.bucket = uuid.uuid4().hex
-    server.filesystem.mkdir(server.bucket)
     server.filesystem.pipe(f"{server.bucket}/data/_SUCCESS", b"")
     server.paths = [f"{server.bucket}/data/half={half}/part.parquet" for half in (0, 1)]
     halves = zip(server.paths, [TABLE[:2000], TABLE[2000:]], strict=True)

@@ -1,7 +1,6 @@
 """Delta and Iceberg tables on the S3 server on loopback."""
 
 import pickle
-import uuid
 
 import pyarrow as pa
 import pytest
@@ -19,24 +18,6 @@ from tests.sources.lakehouse import (
 from tests.sources.web import hasty, loopback_only  # noqa: F401
 
 SECRET = "c0ffee" * 5
-
-
-@pytest.fixture(scope="module")
-def server():
-    pytest.importorskip("moto")
-    pytest.importorskip("s3fs")
-    from tests.sources.s3 import serving
-
-    with serving() as server:
-        yield server
-
-
-@pytest.fixture
-def s3(server):
-    server.reset()
-    server.bucket = uuid.uuid4().hex
-    server.filesystem.mkdir(server.bucket)
-    return server
 
 
 @pytest.fixture
