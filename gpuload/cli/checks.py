@@ -65,6 +65,18 @@ def _ids(batch: Batch) -> Items:
     return zip(batch["id"].tolist())
 
 
+def _looked_up(batch: Batch) -> Items:
+    for row, (id, *tokens) in enumerate(_padded(batch)):
+        yield id, int(batch["station"][row]), int(batch["holes"][row]), *tokens
+
+
+def _looked_up_of(rows: list[Batch]) -> Items:
+    stations, holes = {"station 3": 1, "station 1": 2}, {n: n + 1 for n in range(300)}
+    for row in rows:
+        tokens = (token if token < 25_000 else 0 for token in row["tokens"])
+        yield row["id"], stations.get(row["station"], 0), holes.get(row["holes"], 0), *tokens
+
+
 def _with_sum(frame: Any) -> Any:
     return {"id": frame["id"], "sum": frame["x"] + frame["y"]}
 
@@ -96,6 +108,23 @@ OPS = (
         "pack",
         lambda rows: rows.select("tokens").pack("tokens", 128).batch(8),
         Oracle(_segments, lambda rows: (tuple(row["tokens"]) for row in rows if row["tokens"])),
+    ),
+    Check(
+        "hash",
+        lambda rows: (
+            rows.select("id", "small", "station", "tokens")
+            .hash(id=2**31, small=7, station=1009, tokens=97)
+            .batch(64)
+        ),
+    ),
+    Check(
+        "lookup",
+        lambda rows: (
+            rows.select("id", "station", "holes", "tokens")
+            .lookup(station=["station 3", "station 1"], holes=range(300), tokens=range(1, 25_000))
+            .batch(64)
+        ),
+        Oracle(_looked_up, _looked_up_of),
     ),
     Check(
         "map",
