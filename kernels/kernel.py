@@ -80,14 +80,19 @@ class Kernel:
 
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a sequential loop for the CPU, at its first call with arguments of these types."""
-
-    @cache
-    def compiled(*signature: Any) -> Any:
-        return _compile(partial(numba.njit, signature, nogil=True), function)
+    compiled: dict[tuple[object, ...], Any] = {}
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        return compiled(*map(numba.typeof, arguments))(*arguments)
+        # This is many times quicker than numba.typeof.
+        kinds = tuple(
+            (each.dtype, each.ndim, each.flags.num) if isinstance(each, np.ndarray) else type(each)
+            for each in arguments
+        )
+        if kinds not in compiled:
+            signature = tuple(map(numba.typeof, arguments))
+            compiled[kinds] = _compile(partial(numba.njit, signature, nogil=True), function)
+        return compiled[kinds](*arguments)
 
     return call
 

@@ -20,12 +20,19 @@ ID_BITS = 31
 MAX_ID = (1 << ID_BITS) - 1
 MAX_BYTES = (1 << 63 - ID_BITS) - 1
 _LOOK_AHEAD = 24  # Values.
+_CACHED_SLOTS = 1 << 15  # Fewer stay in a core's cache, and need no prefetching.
 
 
 @register_jitable(forceinline=True)
 def _home(hashed: Any, capacity: int) -> Any:
     """The first slot to try."""
     return np.int64((np.uint64(np.uint32(hashed)) * np.uint64(capacity)) >> np.uint64(32))
+
+
+@register_jitable(forceinline=True)
+def _slot_of(hashes: Any, i: int, slots: int, capacity: int) -> int:
+    """The address of a value's first slot."""
+    return slots + 16 * _home(hashes[np.uint64(i)], capacity)
 
 
 @register_jitable(forceinline=True)
@@ -77,7 +84,7 @@ def insert_integers(table: Any, hashes: Any, entries: Any) -> tuple[int, int]:
     """Fill an empty ``[capacity, 2]`` table, or return the ids of an entry and its first repeat."""
     slots, capacity = np.int64(table.ctypes.data), len(table)
     for i in range(len(hashes)):
-        prefetch(slots + 16 * _home(hashes[min(i + _LOOK_AHEAD, len(hashes) - 1)], capacity))
+        prefetch(_slot_of(hashes, min(i + _LOOK_AHEAD, len(hashes) - 1), slots, capacity))
         slot, id = _probe(slots, capacity, _home(hashes[i], capacity), entries[i])
         if id:
             return id, i + 1
@@ -92,7 +99,7 @@ def insert_strings(
     """Like ``insert_integers``; ``entries`` is the address of the vocabulary's bytes."""
     slots, capacity = np.int64(table.ctypes.data), len(table)
     for i in range(len(hashes)):
-        prefetch(slots + 16 * _home(hashes[min(i + _LOOK_AHEAD, len(hashes) - 1)], capacity))
+        prefetch(_slot_of(hashes, min(i + _LOOK_AHEAD, len(hashes) - 1), slots, capacity))
         string, length = entries + starts[i], lengths[i]
         slot, id, key = _probe_string(slots, capacity, entries, hashes[i], string, length)
         if id:
@@ -115,10 +122,11 @@ def find_integers(
 ) -> None:
     """A value below ``least`` is unknown: so -1 is not taken for 2**64 - 1, whose bits it has."""
     for i in range(first, stop):
-        prefetch(slots + 16 * _home(ids[min(i + _LOOK_AHEAD, stop - 1)], capacity))
-        value = integer_at(values, i, unit, signed)
-        id = _probe(slots, capacity, _home(ids[i], capacity), value)[1]
-        ids[i] = id if value >= least else 0
+        if capacity > _CACHED_SLOTS:
+            prefetch(_slot_of(ids, min(i + _LOOK_AHEAD, stop - 1), slots, capacity))
+        value, at = integer_at(values, i, unit, signed), np.uint64(i)
+        id = _probe(slots, capacity, _home(ids[at], capacity), value)[1]
+        ids[at] = id if value >= least else 0
 
 
 @Kernel
@@ -134,7 +142,10 @@ def find_strings(
     lengths: Ints,
 ) -> None:
     for i in range(first, stop):
-        prefetch(slots + 16 * _home(ids[min(i + _LOOK_AHEAD, stop - 1)], capacity))
-        soon = slots + 16 * _home(ids[min(i + _LOOK_AHEAD // 2, stop - 1)], capacity)
-        prefetch(entries + (load(soon + 8, np.int64) >> ID_BITS))
-        ids[i] = _probe_string(slots, capacity, entries, ids[i], data + starts[i], lengths[i])[1]
+        if capacity > _CACHED_SLOTS:
+            prefetch(_slot_of(ids, min(i + _LOOK_AHEAD, stop - 1), slots, capacity))
+            soon = _slot_of(ids, min(i + _LOOK_AHEAD // 2, stop - 1), slots, capacity)
+            prefetch(entries + (load(soon + 8, np.int64) >> ID_BITS))
+        at = np.uint64(i)  # Numba need not test whether it is negative.
+        string = data + starts[at]
+        ids[at] = _probe_string(slots, capacity, entries, ids[at], string, lengths[at])[1]

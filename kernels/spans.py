@@ -1,6 +1,10 @@
 """Kernels over spans: runs of items given by a start and a length, or by offsets."""
 
-from .kernel import Ints, IntsOut, Kernel
+from typing import Any
+
+import numpy as np
+
+from .kernel import Ints, IntsOut, Kernel, on_host
 
 
 @Kernel
@@ -47,3 +51,14 @@ def reduce_spans(
             total, largest = total + addends[at], max(largest, candidates[at])
             place, at = place + lanes, at + lanes * step
         totals[i], largests[i] = total, largest
+
+
+@on_host
+def take_spans(starts: Any, lengths: Any, codes: Any, all_starts: Any, all_lengths: Any) -> bool:
+    """Give each row the span that its code names, and return whether there is one for each."""
+    for i in range(len(codes)):
+        code = np.uint64(codes[i])
+        if code >= np.uint64(len(all_starts)):
+            return False
+        starts[i], lengths[i] = all_starts[code], all_lengths[code]
+    return True

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..devices import CPU, Host
 from ..errors import DataError
+from ..kernels.spans import take_spans
 from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, is_object, storage
 from .column import Column, Lists, Values, as_lists, folded, in_struct, map_rows, with_nulls
 
@@ -136,13 +137,16 @@ def _looked_up(array: pa.DictionaryArray) -> list[Column]:
         return leaves(pa.nulls(len(array), array.type.value_type))
     if _element(array.type.value_type) not in (pa.string(), pa.binary()):
         return leaves(array.dictionary.take(array.indices))
-    (entries,) = leaves(array.dictionary)
+    entries = _byte_strings(array.dictionary)
     codes, valid = (
         _buffer(array.indices, 1, storage(array.type.index_type)),
         _validity(array.indices),
     )
-    codes = (codes if valid is None else codes * valid).astype(np.intp)
-    column = map_rows(entries, lambda each: each.take(codes))
+    codes = codes if valid is None else codes * valid
+    spans = CPU.empty(len(codes)), CPU.empty(len(codes))
+    if not take_spans(*spans, codes, entries.starts, entries.lengths):
+        raise DataError("its codes point outside its dictionary; the data is damaged")
+    column = Lists(*spans, entries.items, None if entries.valid is None else entries.valid[codes])
     return [column if valid is None else with_nulls(CPU, column, valid)]
 
 

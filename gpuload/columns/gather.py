@@ -79,9 +79,13 @@ def _join(device: Device, columns: Sequence[Column]) -> Column:
         return Values(device.concatenate([row_arrays(c)[0] for c in columns]), first.type, valid)
     lists = [column for column in columns if isinstance(column, Lists)]
     bases = np.cumsum([0] + [len(column.items) for column in lists[:-1]]).tolist()
+    starts, done = device.empty(sum(map(len, lists))), 0
+    for column, base in zip(lists, bases, strict=True):
+        device.xp.add(column.starts, base, out=starts[done : done + len(column)])
+        done += len(column)
     return replace(
         first,
-        starts=device.concatenate([c.starts + base for c, base in zip(lists, bases, strict=True)]),
+        starts=starts,
         lengths=device.concatenate([column.lengths for column in lists]),
         items=_join(device, [column.items for column in lists]),
         valid=valid,

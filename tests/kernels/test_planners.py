@@ -2,8 +2,12 @@ import collections
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from gpuload import DataError
+from gpuload.columns.arrow import leaves, to_arrow
+from gpuload.columns.gather import compact
 from gpuload.devices import CPU
 from gpuload.formats.randomness import derive, permutation
 from gpuload.kernels.pack import best_fit
@@ -38,3 +42,15 @@ def test_best_fit_always_takes_the_fullest_row_with_room(seed):
         rooms += [capacity] * (row == len(rooms))
         assert rooms[row] == best
         rooms[row] -= size
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32"])
+def test_a_code_outside_its_dictionary_is_refused(dtype):
+    def column(*codes):
+        codes = pa.array(np.array(codes).astype(dtype))
+        return leaves(pa.DictionaryArray.from_arrays(codes, ["a", None, "bc"], safe=False))[0]
+
+    assert to_arrow(compact(CPU, column(2, 1, 0, 2))).to_pylist() == ["bc", None, "a", "bc"]
+    for code in 3, -1:
+        with pytest.raises(DataError, match="outside its dictionary"):
+            column(0, code)

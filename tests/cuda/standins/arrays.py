@@ -236,7 +236,9 @@ class _Module(SimpleNamespace):
 
 
 _MOVING = "zeros ones full arange zeros_like concatenate stack where argsort packbits unpackbits"
-_COMPUTING = "isin less less_equal greater greater_equal cumsum isnan minimum maximum searchsorted"
+_COMPUTING = (
+    "add isin less less_equal greater greater_equal cumsum isnan minimum maximum searchsorted"
+)
 
 cupy = _Module(
     real,
