@@ -9,8 +9,9 @@ from .. import threads
 from ..columns.block import Block
 from ..devices import CPU
 from ..schema import Field
+from .by_column import batches
 from .cursor import Cursor
-from .decoding import batches, fits_at_once
+from .decoding import fits_at_once
 from .footers import File
 from .row_groups import Rows
 from .shelf import Shelf
@@ -45,29 +46,29 @@ class ArrowReader:
         tasks = [list(same) for _, same in groupby(numbers, lambda number: parts[number][:2])]
         remote = parts[0].file.storage.remote
         width = max(threads.width(), _GROUPS_FETCHED_AT_ONCE) if remote else threads.width()
-        by_column = len(tasks) < width and not remote
+        width_of_each = 1 if remote else -(-width // len(tasks))
 
         def decode(task: list[int]) -> list[list[Block]]:
-            return [shelf.put(n, self._read(requests[n], by_column)) for n in task]
+            return [shelf.put(n, self._read(requests[n], width_of_each)) for n in task]
 
         decoded = [blocks for task in threads.parallel(decode, tasks, width) for blocks in task]
         files = list(dict.fromkeys(part.file for part in parts))
         threads.parallel(File.check_unchanged, files, width if remote else 1)
         return decoded
 
-    def _read(self, request: Request, by_column: bool) -> list[Block]:
+    def _read(self, request: Request, width: int) -> list[Block]:
         rows, names, allowance = request
         file, group, start, stop, _ = rows
         if not names or start == stop:
             return [Block(CPU, {}, stop - start)]
         with file.reading():
             if stop - start == rows.group_rows and fits_at_once(file, group, names):
-                (block,) = batches(file, group, names, None, by_column)
+                (block,) = batches(file, group, names, None, width)
                 if block.rows < stop:
                     raise ValueError("a row group has fewer rows than its footer says")
                 return [block.slice(start, stop)]
             cursor = self._resume((file, group, names), start)
-            cursor = cursor or Cursor(file, group, names, by_column)
+            cursor = cursor or Cursor(file, group, names, width)
             decoded = cursor.read(start, stop, allowance)
             if start + sum(block.rows for block in decoded) < rows.group_rows:
                 self._cursors.append(cursor)

@@ -7,7 +7,7 @@ from .. import threads
 from ..columns.block import Block
 from ..formats.estimates import chunk_bytes
 from ..schema import is_object
-from .decoding import batches
+from .by_column import batches
 from .footers import File
 from .sizes import real_bytes
 
@@ -19,12 +19,12 @@ _BYTES_WORTH_A_BATCH = 128 << 10  # Per column. They take as long to decode as a
 class Cursor:
     """A place in a row group. It holds the batches of the latest read, as windows overlap."""
 
-    def __init__(self, file: File, group: int, names: Sequence[str], by_column: bool) -> None:
+    def __init__(self, file: File, group: int, names: Sequence[str], width: int) -> None:
         self.key = file, group, names
         self.first = self._end = 0
         self._held: deque[tuple[Block, int]] = deque()  # With their sizes.
         self._pace = _Pace(file, group, names)
-        self._batches = batches(file, group, names, self._pace.planned, by_column)
+        self._batches = batches(file, group, names, self._pace.planned, width)
 
     def read(self, start: int, stop: int, allowance: float) -> list[Block]:
         """Decode these rows, or only the first of them if they take over ``allowance`` bytes."""

@@ -25,11 +25,7 @@ _MOST_TEXT_AT_ONCE = 1 << 30  # Arrow's lists of strings overflow at 2 GiB.
 
 
 def batches(
-    file: File,
-    group: int,
-    names: Sequence[str],
-    next_rows: Callable[[], int] | None,
-    by_column: bool,
+    file: File, group: int, names: Sequence[str], next_rows: Callable[[], int] | None
 ) -> Generator[Block, None, None]:
     """Yield the whole row group or, with ``next_rows``, batches of the sizes that it gives."""
     leaves = file.layout.leaves
@@ -54,9 +50,9 @@ def batches(
             page_checksum_verification=True,
         )
         if next_rows is None:
-            yield reader.read_row_group(group, numbers, use_threads=by_column)
+            yield reader.read_row_group(group, numbers, use_threads=False)
             return
-        for batch in reader.iter_batches(next_rows(), [group], numbers, use_threads=by_column):
+        for batch in reader.iter_batches(next_rows(), [group], numbers, use_threads=False):
             yield batch
             reader.set_batch_size(next_rows())
 
