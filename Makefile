@@ -26,6 +26,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.ids
 	$(BIN)/python -m benchmarks.remote
 	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.tokenizing
 
 examples: .venv/test.installed .venv/examples.installed
 	ci/examples.sh

@@ -17,6 +17,7 @@ from ..dataset import Dataset
 from ..schema import is_object
 from . import loops, samples
 from .loops import Batch
+from .tokenizing import TOKENIZE
 from .trials import Check, Items, Oracle
 
 _SCALARS = "id", "small", "flag", "x", "station"
@@ -145,6 +146,7 @@ OPS = (
         Oracle(_ids, lambda rows: ((r["id"],) for r in rows if r["x"] > 0.25 and r["small"] != 7)),
         options={"filters": [("x", ">", 0.25), ("small", "!=", 7)]},
     ),
+    TOKENIZE,
 )
 
 
