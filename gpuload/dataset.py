@@ -233,7 +233,7 @@ class Dataset:
 
     def window(
         self,
-        size: int,
+        size: int | None,
         shift: int | None = None,
         stride: int = 1,
         *,
@@ -243,26 +243,57 @@ class Dataset:
         time: str | None = None,
         max_gap: float | datetime.timedelta | None = None,
         along: Columns | None = None,
+        anchor: str = "start",
+        min_size: int | None = None,
+        keep: slice | None = None,
     ) -> "Dataset":
         """Make a row of every window: ``size`` rows, ``stride`` apart, starting ``shift`` apart.
 
+        Each column gains a leading axis: a tensor's if all windows are full, and else a list's. No
+        value is copied until the batch. A series is a run of rows with one key and no gap in time.
+        A shuffle, several ranks, ``anchor="end"``, ``keep`` and ``size=None`` first read the keys
+        and times of all rows, and keep the series in the index. It warns if many series are too
+        short for a window, unless ``min_size`` is given.
+
         Args:
+            size: The rows in a full window. None makes one row of each whole series, and goes
+                without ``shift``, ``stride``, ``horizon`` and ``along``.
+            shift: The rows from one window to the next; by default ``size``.
+            stride: The rows from one row of a window to its next.
             drop_remainder: Keep only full windows.
-            horizon: Add that many following rows as ``{name}_future``; only full windows are kept.
+            horizon: Add that many following rows as the tensor ``{name}_future``.
             by: Keys, which stay scalar. No window crosses a change of key.
             time: A column that must ascend within a series.
             max_gap: A larger step in ``time`` begins a new series.
             along: Slide inside these list columns of each row, repeating the other columns.
+            anchor: With ``"start"``, the first window starts at the series' first row, and the
+                last ones may be short. With ``"end"``, the last window (with its horizon) ends at
+                the series' last row, and the first ones may be short. Both come in ascending order.
+            min_size: Drop the windows of fewer rows, whatever ``drop_remainder`` says. The default
+                is ``size`` with ``drop_remainder`` or ``horizon``, and otherwise 1. With a
+                ``horizon``, less than ``size`` needs ``anchor="end"``.
+            keep: A slice of each series' windows, after ``min_size``, with a positive step.
+                ``slice(-1, None)`` is the last, for validation, and ``slice(None, -1)`` the rest.
+
+        Raises:
+            ValueError: The arguments do not go together, the rows are shuffled, or they are
+                endless and the windows depend on where a series ends.
+            DataError: While reading, a key comes back after other keys, or ``time`` falls.
 
         >>> import gpuload as gl
         >>> rows = gl.from_frame({"id": list("AAABB"), "x": range(5)})
         >>> [(w["id"], w["x"].tolist()) for w in rows.window(2, 1, by="id", drop_remainder=True)]
         [('A', [0, 1]), ('A', [1, 2]), ('B', [3, 4])]
+        >>> next_items = rows.window(9, 1, horizon=1, by="id", anchor="end", min_size=1)
+        >>> [(w["x"].tolist(), w["x_future"].tolist()) for w in next_items]
+        [([0], [1]), ([0, 1], [2]), ([3], [4])]
         """
-        slide = Slide.checked(size, shift, stride, horizon, drop_remainder)
+        slide = Slide.checked(size, shift, stride, horizon, drop_remainder, anchor, min_size, keep)
         rule = SeriesRule.checked(by, time, max_gap)
         if along is None:
             return self._then(Window(slide, rule))
+        if size is None:
+            raise ValueError("size=None goes without along, whose lists are whole series already")
         if rule.columns or not names_of("along", along):
             raise ValueError("along needs at least one column, and goes without by and time")
         return self._then(WindowAlong(slide, names_of("along", along)))

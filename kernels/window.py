@@ -26,14 +26,19 @@ def cut_windows(
     owners: Ints,
     places: Ints,
     origins: Ints,
-    ends: Ints,
+    bounds: Ints,
     size: int,
     shift: int,
     stride: int,
+    from_end: int,
 ) -> None:
-    """Locate window ``places[i]`` of the series that runs from its origin to its end."""
+    """Locate window ``places[i]`` of series ``owners[i]``, whose first is anchored at its origin.
+
+    A window runs forward from its anchor up to its series' bound, or ``from_end`` back to it.
+    """
     for i in range(first, stop):
-        start = origins[owners[i]] + places[i] * shift
-        room = ends[owners[i]] - start
-        starts[i] = start
-        lengths[i] = size if room > (size - 1) * stride else (room + stride - 1) // stride
+        anchor, bound = origins[owners[i]] + places[i] * shift, bounds[owners[i]]
+        room = anchor - bound if from_end else bound - 1 - anchor
+        length = min(size, (room if stride == 1 else room // stride) + 1)
+        starts[i] = anchor - (length - 1) * stride if from_end else anchor
+        lengths[i] = length

@@ -6,13 +6,13 @@ readers must then give the CPU's bytes on the GPU. An ``Oracle`` checks the CPU'
 
 import re
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 
 from ..batches import Batches
-from ..batching.layouts import Ragged
+from ..batching.layouts import Padded, Ragged
 from ..dataset import Dataset
 from ..schema import is_object
 from . import loops, samples
@@ -54,6 +54,17 @@ def _windows_of(rows: list[Batch]) -> Items:
     for first in range(len(rows) - 7):
         if rows[first]["station"] == rows[first + 7]["station"]:
             yield rows[first]["station"], *(row["x"] for row in rows[first : first + 8])
+
+
+def _next_items(batch: Batch) -> Items:
+    for ids, mask, future in zip(batch["id"], batch["mask"], batch["id_future"], strict=True):
+        yield *ids[mask].tolist(), *future.tolist()
+
+
+def _next_items_of(rows: list[Batch]) -> Items:
+    for _, series in groupby(rows, lambda row: row["station"]):
+        ids = [row["id"] for row in series]
+        yield from (tuple(ids[max(last - 8, 0) : last + 1]) for last in range(1, len(ids) - 1))
 
 
 def _segments(batch: Batch) -> Items:
@@ -104,6 +115,15 @@ OPS = (
             rows.select("station", "x").window(8, 1, by="station", drop_remainder=True).batch(64)
         ),
         Oracle(_windows, _windows_of),
+    ),
+    Check(
+        "next-item window",
+        lambda rows: (
+            rows.select("station", "id")
+            .window(8, 1, horizon=1, by="station", anchor="end", min_size=1, keep=slice(-1))
+            .batch(64, layouts={"id": Padded(side="left", mask="mask")})
+        ),
+        Oracle(_next_items, _next_items_of),
     ),
     Check(
         "pack",

@@ -27,6 +27,11 @@ class Window(Op):
             raise ValueError(
                 "window after shuffle would join unrelated rows; use window(...).shuffle()"
             )
+        if traits.endless and self.slide.needs_ends:
+            raise ValueError(
+                "these windows depend on where a series ends, and the dataset is endless; "
+                "use window(...).repeat()"
+            )
         return replace(traits, positions=None)
 
     def schema(self, schema: Schema) -> Schema:

@@ -41,8 +41,7 @@ class WindowAlong(FlatMapOp):
         device, xp = block.device, block.device.xp
         lists = in_lockstep(block, self.along, "window(along=...)")
         ends = lists[self.along[0]].lengths
-        origins = xp.zeros_like(ends)
-        windows = self.slide.cut(device, origins, ends, self.slide.counts(xp, origins, ends))
+        windows = self.slide.cut(device, self.slide.runs(xp, xp.zeros_like(ends), ends))
         columns: dict[str, Column] = {}
         for name, column in lists.items():
             starts = column.starts.take(windows.owners) + windows.starts * column.step

@@ -3,8 +3,10 @@
 A fragment holds the windows that start in one input fragment. It is read with as many of the
 following rows as its last window may reach, so no fragment needs the one before it: only the row
 at which its first series began. A pass in order learns that on the way; any other asks the index.
+So do windows that depend on where their series ends.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, groupby
@@ -18,7 +20,7 @@ from ..formats import index
 from ..formats.identity import index_key
 from ..ops.map_rows import MapRows
 from ..ops.op import Wanted
-from ..ops.slide import Windows
+from ..ops.slide import Runs, Windows
 from ..ops.window import Window
 from .fragments import Fragment, Span, Uncounted, edges_of
 from .memo import MEMO, LazyList
@@ -81,7 +83,7 @@ class WindowPlanner(Planner[Window]):
                 self.record(span.fragment, int(series[2].sum()))
         if not (firsts := edges_of(Span(span.fragment) for span in spans))[-1]:
             return empty(self.device)
-        windows = self.op.slide.cut(self.device, *map(self.device.upload, np.hstack(found)))
+        windows = self.op.slide.cut(self.device, Runs(*map(self.device.upload, np.hstack(found))))
         self._raise_if_held(windows, failures)
         starts, stops = (
             firsts[:-1] + each for each in np.transpose([(s.start, s.end) for s in spans])
@@ -101,6 +103,9 @@ class WindowPlanner(Planner[Window]):
         spans = {number: Span(source.fragments.items[number]) for number in numbers}
         for number in sorted(numbers):
             missing = self.op.slide.reach - 1
+            if self.op.slide.needs_ends:
+                stop = self._first_row(source, number + 1)
+                missing = min(missing, self._end_of_series(source, stop) - stop)
             while missing and (number := number + 1) not in numbers:
                 if (fragment := source.fragments.get(number)) is None:
                     break
@@ -113,18 +118,29 @@ class WindowPlanner(Planner[Window]):
         self._first_row(source, (last := max(parts)) + 1)
         return source.firsts[last] + parts[last].rows
 
-    def _series_in(self, source: _Input, number: int) -> Host:
-        """For each series with windows in a fragment: their first row, its end, and their count."""
-        limit = self._end_of(source, self._with_overlaps(source, {number}))
-        self._scan(source, limit)
-        (first, stop), starts = source.firsts[number : number + 2], source.series.starts
-        low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, stop)
-        begins, slide = starts[low:high], self.op.slide
-        ends = np.minimum(np.append(starts[low + 1 : high + 1], limit)[: len(begins)], limit)
-        origins = begins + -(-np.maximum(first - begins, 0) // slide.shift) * slide.shift
-        return np.stack([origins, ends, slide.counts(np, origins, ends, stop)])
+    def _end_of_series(self, source: _Input, row: int) -> int:
+        """The first row, from this one on, that begins a series or lies beyond the input."""
+        series, fragments = source.series, source.fragments
+        while series.starts[-1] < row and series.rows < math.inf:
+            self._scan(source, series.rows + 1)
+        if series.starts[-1] >= row:
+            return int(series.starts[np.searchsorted(series.starts, row)])
+        return self._first_row(source, len(fragments.items if fragments.complete else [*fragments]))
 
-    def _scan(self, source: _Input, stop: int) -> None:
+    def _series_in(self, source: _Input, number: int) -> Host:
+        """The ``Runs`` of the windows that begin in a fragment, as one array."""
+        first, stop = self._first_row(source, number), self._first_row(source, number + 1)
+        if self.op.slide.needs_ends:
+            limit = self._end_of_series(source, stop)
+        else:
+            self._scan(source, limit := self._end_of(source, self._with_overlaps(source, {number})))
+        starts = source.series.starts
+        low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, stop)
+        begins = starts[low:high]
+        ends = np.minimum(np.append(starts[low + 1 : high + 1], limit)[: len(begins)], limit)
+        return np.stack(self.op.slide.runs_within(begins, ends, first, stop))
+
+    def _scan(self, source: _Input, stop: float) -> None:
         """Find the series of the rows before ``stop``, reading only the keys."""
         series, keys = source.series, frozenset(self.op.rule.columns)
 
@@ -137,6 +153,8 @@ class WindowPlanner(Planner[Window]):
                 if not known or first + edges_of(spans)[-1] > series.rows:
                     series.feed(self._rows(spans, keys)[0], first)
                 first += int(edges_of(spans)[-1])
+            else:
+                series.finish(series.starts)
             return [series.starts]
 
         if stop <= series.rows:
@@ -145,7 +163,7 @@ class WindowPlanner(Planner[Window]):
         if key is None or self.traits.endless or not self.traits.stable:
             scan(stop)
         else:
-            series.finish(index.fetch(key, [name], lambda: scan(np.inf))[0])
+            series.finish(index.fetch(key, [name], lambda: scan(math.inf))[0])
 
     def _index_entry(self) -> tuple[str | None, str]:
         """Series are filed under the first node that has their columns as they are here."""
@@ -171,9 +189,7 @@ class WindowPlanner(Planner[Window]):
         return mapped, failures
 
     def _raise_if_held(self, windows: Windows, failures: dict[int, Exception]) -> None:
-        slide = self.op.slide
         for row, error in failures.items():
-            distance = row - windows.starts
-            inside = (distance >= 0) & (distance < (windows.lengths + slide.horizon) * slide.stride)
-            if (inside & (distance % slide.stride == 0)).any():
+            inside = (windows.starts <= row) & (windows.stops > row)
+            if (inside & ((row - windows.starts) % windows.stride == 0)).any():
                 raise error

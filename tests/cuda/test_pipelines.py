@@ -55,6 +55,11 @@ PIPELINES = {
         _series(r).stack(xy=["x", "y"]).window(8, 1, by="station", horizon=2).shuffle().batch(32)
     ),
     "partial windows": lambda r: _series(r).window(5, 3, 2, by="station").batch(32),
+    "windows from the end": lambda r: (
+        _series(r)
+        .window(6, 2, 2, horizon=1, by="station", anchor="end", min_size=2, keep=slice(1, -1, 2))
+        .batch(32, layouts={"x": gl.Padded(side="left", mask="mask")})
+    ),
     "windows with gaps": lambda r: (
         _series(r).window(3, 1, time="time", max_gap=datetime.timedelta(milliseconds=2)).batch(32)
     ),

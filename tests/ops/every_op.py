@@ -81,6 +81,21 @@ CASES = {
         "id",
         [run[first : first + 3] for run in SERIES for first in range(0, len(run), 2)],
     ),
+    "window from the end": (
+        lambda r: r.window(5, 2, horizon=1, by="key", anchor="end", min_size=2, keep=slice(-3, 9)),
+        "id",
+        [run[max(stop - 5, 0) : stop] for run in SERIES for stop in range(2, len(run), 2)[-3:]],
+    ),
+    "window of a whole series": (
+        lambda r: r.filter(lambda f: f["id"] % 3 > 0).window(None, time="id", max_gap=1),
+        "id",
+        [[i + 1, i + 2] for i in IDS[::3]],
+    ),
+    "window along from the end": (
+        lambda r: r.window(4, along="x", anchor="end", keep=slice(-1, None)),
+        "x",
+        each(lambda r: r["x"][-4:]),
+    ),
     "window along": (
         lambda r: r.window(4, along="x"),
         "x",
