@@ -37,10 +37,10 @@ class Simulated:
     def extents(self) -> Iterator[Extent]:
         return (Extent(rows, _GROUP_ROWS * _ROW_BYTES, n) for n, rows in enumerate(self.rows))
 
-    def read(self, context: Context, parts: Sequence[Rows], wanted: Any) -> Block:
+    def read(self, context: Context, parts: Sequence[Rows], *_: Any) -> Iterator[Block]:
         lengths = np.concatenate([_LENGTHS[rows.start : rows.stop] for rows in parts])
         column = Values(lengths.astype(np.int64), self.schema["n"].type)
-        return Block(context.device, {"n": column}, len(lengths))
+        yield Block(context.device, {"n": column}, len(lengths))
 
     def indexed(self) -> gl.Dataset:
         """As if the index had been read already."""

@@ -4,7 +4,7 @@ from .batches import Batches
 from .batching.layouts import Dense, Padded, Ragged, Sparse
 from .dataset import Dataset
 from .errors import CacheBusyError, DataError, DeviceError, Error, StateError
-from .inputs import from_frame, from_rows, mix, read_delta, read_iceberg, read_parquet
+from .inputs import concat, from_frame, from_rows, mix, read_delta, read_iceberg, read_parquet
 from .loader import Loader
 
 __version__ = "0.1.0"
@@ -22,6 +22,7 @@ __all__ = [
     "Ragged",
     "Sparse",
     "StateError",
+    "concat",
     "from_frame",
     "from_rows",
     "mix",

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -30,21 +31,24 @@ from .ops.op import Node, Op
 from .ops.pack import Pack
 from .ops.rename import Rename
 from .ops.repeat import Repeat
+from .ops.row_index import RowIndex
 from .ops.select import Select
 from .ops.series import SeriesRule
-from .ops.shuffle import Shuffle
+from .ops.shuffle import Shuffle, UniformShuffle
 from .ops.skip import Skip
 from .ops.slide import Slide
 from .ops.sort import Sort
+from .ops.split import Split
 from .ops.stack import Stack
 from .ops.take import Take
 from .ops.tokenize import Tokenize
+from .ops.truncate import Truncate
 from .ops.window import Window
 from .ops.window_along import WindowAlong
 from .plan.build import planner_of
 from .plan.fragments import Span
 from .plan.recipe import Recipe
-from .plan.rules import optimize
+from .plan.rules import in_stored_order, optimize
 from .runtime.environment import device_and_reader
 from .schema import Schema, Selector, names_of, number_type
 from .text.tokenizing import Tokenizing
@@ -182,17 +186,33 @@ class Dataset:
         return self._then(Filter(function("filter", fn)))
 
     def map_rows(
-        self, fn: Callable[[dict[str, Any]], Any], *, workers: int = 0, pool: str = "thread"
+        self,
+        fn: Callable[..., Any],
+        *,
+        seed: int | None = None,
+        workers: int = 0,
+        pool: str = "thread",
     ) -> "Dataset":
         """Apply ``fn`` to each row as a dict, on the host, keeping the order.
 
-        With ``workers``, it runs in a ``"thread"`` or a ``"process"`` pool of that size.
+        Args:
+            fn: Returns the new row.
+            seed: With one, the call is ``fn(row, rng)``. The NumPy ``Generator`` follows from the
+                seed, the pass and the row's stored position, whatever the ranks and workers.
+            workers: The size of a pool to run it in. 0 uses none.
+            pool: ``"thread"`` or ``"process"``.
+
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1, 2, 3]}])
+        >>> (row,) = rows.map_rows(lambda row, rng: {"x": rng.permutation(row["x"])}, seed=0)
+        >>> sorted(row["x"].tolist())
+        [1, 2, 3]
         """
-        workers, pool = (
-            whole("workers", workers, least=0),
-            one_of("pool", pool, ("thread", "process")),
-        )
-        return self._then(MapRows(function("map_rows", fn), workers, pool))
+        workers = whole("workers", workers, least=0)
+        one_of("pool", pool, ("thread", "process"))
+        seed = None if seed is None else whole("seed", seed, least=None)
+        rows = self if seed is None else self._then(RowIndex(seed=seed))
+        return rows._then(MapRows(function("map_rows", fn), workers, pool, seed))
 
     def tokenize(
         self, tokenizer: Any, columns: Columns = "text", *, eos: bool = False, **options: Any
@@ -223,9 +243,91 @@ class Dataset:
         """
         return self._then(Tokenize(Tokenizing(tokenizer, columns, eos, options)))
 
-    def shuffle(self, seed: int = 0) -> "Dataset":
-        """Give a new order in each epoch: of the row groups, and of the rows within a block."""
-        return self._then(Shuffle(whole("seed", seed, least=None)))
+    def truncate(self, columns: Columns, length: int, *, keep: str = "start") -> "Dataset":
+        """Cut lists to at most ``length`` items. No value moves, and the index still serves.
+
+        Args:
+            columns: List columns. The masks that ``tokenize`` made follow ``input_ids``.
+            length: The most items that a row keeps.
+            keep: ``"start"`` or ``"end"``.
+
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1, 2, 3]}, {"x": [4]}])
+        >>> [row["x"].tolist() for row in rows.truncate("x", 2, keep="end")]
+        [[2, 3], [4]]
+        """
+        names, length = names_of("columns", columns), min(whole("length", length), sys.maxsize)
+        return self._then(Truncate(names, length, keep, self._node.traits.companions_of(names)))
+
+    def with_row_index(self, name: str = "index") -> "Dataset":
+        """Add each row's position as int64: 0, 1, 2, ..., whatever the rank.
+
+        After a filter, this counts the rows before those that are read.
+
+        Args:
+            name: Of the new column.
+
+        Raises:
+            ValueError: A ``shuffle`` or ``repeat`` comes before it, or the name is taken.
+
+        >>> import gpuload as gl
+        >>> [int(row["index"]) for row in gl.from_frame({"x": [7, 8]}).with_row_index()]
+        [0, 1]
+        """
+        if not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {name!r}")
+        if in_stored_order(self._node) is not self._node:
+            raise ValueError("with_row_index must come before shuffle and repeat")
+        return self._then(RowIndex(name))
+
+    def split(
+        self, fractions: Sequence[float], *, by: Columns | None = None, seed: int = 0
+    ) -> tuple["Dataset", ...]:
+        """Divide the rows at random into disjoint datasets, each in the rows' order.
+
+        A row's part is the same in every epoch and process. Each part reads all the rows, as a
+        filter does, and its size is near its fraction but not exactly that.
+
+        Args:
+            fractions: Positive, with a sum of 1.
+            by: Scalar columns. Rows with equal values get the same part, in any dataset. Without
+                them, a row's stored position decides.
+            seed: Another gives another division.
+
+        Raises:
+            ValueError: The fractions are wrong, or a shuffle or repeat hides the positions.
+
+        >>> import gpuload as gl
+        >>> train, held_out = gl.from_frame({"x": range(1000)}).split([0.9, 0.1])
+        >>> len(list(train)) + len(list(held_out))
+        1000
+        """
+        keys = names_of("by", by)
+        if not keys and in_stored_order(self._node) is None:
+            raise ValueError(
+                "these rows have no fixed positions; split before shuffle and repeat, or pass by="
+            )
+        rows = self if keys else self._then(RowIndex())
+        return tuple(map(rows._then, Split.parts(fractions, keys, whole("seed", seed, least=None))))
+
+    def shuffle(self, seed: int = 0, *, uniform: bool = False) -> "Dataset":
+        """Give a new order in each epoch: of the row groups, and of the rows within a block.
+
+        Args:
+            seed: With the epoch, it decides the order.
+            uniform: Permute all the rows instead. That needs random access: ``cache``,
+                ``from_frame`` or ``from_rows`` of a sequence, followed only by ``window`` and by
+                ops that treat each row alone. An unfilled cache is filled first.
+
+        Raises:
+            ValueError: ``uniform`` is asked of rows that have no random access.
+
+        >>> import gpuload as gl
+        >>> sorted(int(row["x"]) for row in gl.from_frame({"x": range(4)}).shuffle(uniform=True))
+        [0, 1, 2, 3]
+        """
+        kind = UniformShuffle if uniform else Shuffle
+        return self._then(kind(whole("seed", seed, least=None)))
 
     def sort(self, *columns: str) -> "Dataset":
         """Sort stably, in ascending order with nulls last. This holds all rows in memory."""

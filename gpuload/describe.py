@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .formats.estimates import BLOCK_BYTES
+from .ops.concat import Concat
 from .ops.mix import Mix
 from .ops.op import Node
 from .ops.scan import Scan
@@ -32,7 +33,7 @@ def _shortened(call: str) -> str:
 def _chain(node: Node, then: Sequence[str] = ()) -> list[str]:
     """The calls in the order in which they are carried out. A mix has a line for each input."""
     before, call = list(map(_chain, node.inputs)), _shortened(str(node.op))
-    if isinstance(node.op, Mix):
+    if isinstance(node.op, Mix | Concat):
         inputs = textwrap.indent(",\n".join(map(".".join, before)), "  ")
         before, call = [], call.replace("(", f"([\n{inputs}\n], ", 1)
     return [*itertools.chain(*before), *filter(None, [call, *map(_shortened, then)])]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .dataset import Dataset
 from .errors import whole
 from .formats.estimates import BLOCK_BYTES
+from .ops.concat import Concat
 from .ops.frame import Frame, Generate
 from .ops.mix import Mix
 from .ops.op import Node
@@ -172,8 +173,31 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, seed: int = 0)
     >>> sorted(row["source"] for row in gl.mix([a, b], [3, 1]).take(4))
     ['a', 'a', 'a', 'b']
     """
+    return Dataset(Mix.of(_nodes("mix", datasets), list(weights), whole("seed", seed, least=None)))
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """Give the rows of each dataset in turn. A later ``shuffle`` mixes all of them.
+
+    Args:
+        datasets: Their columns are matched by name, and may differ in order and in width.
+
+    Raises:
+        ValueError: The columns differ, or a dataset other than the last is endless.
+
+    >>> import gpuload as gl
+    >>> both = gl.concat([gl.from_frame({"x": [1, 2]}), gl.from_frame({"x": [3]})])
+    >>> [int(row["x"]) for row in both]
+    [1, 2, 3]
+    """
+    nodes = _nodes("concat", datasets)
+    return Dataset(Node.of(Concat(len(nodes)), *nodes))
+
+
+def _nodes(name: str, datasets: Iterable[Dataset]) -> list[Node]:
+    if isinstance(datasets, Dataset):
+        raise TypeError(f"{name} needs a list of Datasets, as in {name}([first, second], ...)")
     datasets = list(datasets)
     if not all(isinstance(dataset, Dataset) for dataset in datasets):
-        raise TypeError("mix needs Datasets; mix the rows first, and batch the result")
-    nodes = [dataset._node for dataset in datasets]
-    return Dataset(Mix.of(nodes, list(weights), whole("seed", seed, least=None)))
+        raise TypeError(f"{name} needs Datasets; {name} the rows first, and batch the result")
+    return [dataset._node for dataset in datasets]

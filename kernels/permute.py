@@ -37,10 +37,10 @@ def _scramble(index: int, height: int, bits: int, key: int) -> int:
 
 @Kernel
 def permute(
-    first: int, stop: int, out: IntsOut, count: int, height: int, bits: int, key: int
+    first: int, stop: int, out: IntsOut, start: int, count: int, height: int, bits: int, key: int
 ) -> None:
     for i in range(max(first, 0), stop):  # Vectorises, given no call, branch or negative index.
-        out[i] = _scramble(i, height, bits, key)
+        out[i] = _scramble(start + i, height, bits, key)
     for i in range(first, stop):
         while out[i] >= count:
             out[i] = _scramble(out[i], height, bits, key)

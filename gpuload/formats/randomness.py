@@ -4,7 +4,7 @@ The keys and the draws decide the batches, so none of them ever changes.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..devices import Array, Device
 from ..kernels.permute import grid, permute
@@ -49,15 +49,45 @@ def surplus_key(batches: int, rank: int) -> int:
     return derive("surplus", batches, rank)
 
 
-def permutation(device: Device, count: int, key: int) -> Array:
-    order = device.empty(count)
-    device.launch(permute, count, order, count, *grid(count), key)
+def uniform_shuffle_key(seed: int, number: int) -> int:
+    return derive("uniform", seed, number)
+
+
+def deal_key(seed: int, number: int) -> int:
+    return derive("deal", seed, number)
+
+
+def first_row_key(seed: int, number: int) -> int:
+    """Each row of a seeded ``map_rows`` gets this plus its position as its generator's seed."""
+    return derive("map_rows", seed, number)
+
+
+def split_draws(keys: Sequence[Array], seed: int) -> Array:
+    """A float in [0, 1) for each row, from its int64 keys."""
+    *earlier, last = keys
+    mixed = derive("split", seed)
+    for each in earlier:
+        mixed = _mixed(each, mixed)
+    return uniform(last, mixed)
+
+
+def permutation(
+    device: Device, count: int, key: int, start: int = 0, stop: int | None = None
+) -> Array:
+    """A random order of ``range(count)``, or only its places from ``start`` to ``stop``."""
+    order = device.empty((count if stop is None else stop) - start)
+    device.launch(permute, len(order), order, start, count, *grid(count), key)
     return order
 
 
-def uniform(counters: Array, key: int) -> Array:
-    """A float in [0, 1) for each integer of a host array, by SplitMix64's finalizer."""
+def uniform(counters: Array, key: Array | int) -> Array:
+    """A float in [0, 1) for each integer of an array."""
+    return (_mixed(counters, key) >> 11) * 2.0**-53
+
+
+def _mixed(counters: Array, key: Array | int) -> Array:
+    """SplitMix64's finalizer."""
     bits = counters.astype("uint64") * 0x9E3779B97F4A7C15 + key
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return ((bits ^ (bits >> 31)) >> 11) * 2.0**-53
+    return bits ^ (bits >> 31)

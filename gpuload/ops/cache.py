@@ -13,6 +13,10 @@ class _Cache(Op):
     def traits(self, traits: Traits) -> Traits:
         if traits.shuffled:
             raise ValueError("cache after shuffle would freeze one order; use cache(...).shuffle()")
+        if traits.random:
+            raise ValueError(
+                "cache after map_rows(seed=...) would freeze one draw; use cache(...).map_rows(...)"
+            )
         if traits.endless:
             raise ValueError("an endless dataset cannot be cached; use cache(...).repeat()")
         return replace(traits, stable=True, listable=True)

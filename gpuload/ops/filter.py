@@ -19,6 +19,8 @@ from .op import FlatMapOp
 class Filter(FlatMapOp):
     function: Callable[[Any], Any]
 
+    costly = True
+
     @property
     def signature(self) -> str:
         return call("filter", self.function)

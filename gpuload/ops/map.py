@@ -19,6 +19,8 @@ from .op import RowOp
 class Map(RowOp):
     function: Callable[[Any], Any]
 
+    costly = True
+
     @property
     def signature(self) -> str:
         return call("map", self.function)

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from .. import threads
 from ..columns.block import Block, concat
 from ..columns.rows import Row, from_rows, to_rows
@@ -16,6 +18,7 @@ from ..errors import Error
 from ..formats.identity import call
 from ..schema import Schema
 from .op import RowOp
+from .row_index import HIDDEN
 
 _ROWS_AT_ONCE = 4096
 _TASKS_PER_WORKER = 4
@@ -23,13 +26,17 @@ _TASKS_PER_WORKER = 4
 
 @dataclass(frozen=True, eq=False)
 class MapRows(RowOp):
-    function: Callable[[Row], Any]
+    function: Callable[..., Any]
     workers: int
     pool: str
+    seed: int | None = None  # With one, a ``RowIndex`` comes first.
+
+    costly = True
+    rows_at_once = _ROWS_AT_ONCE
 
     @property
     def signature(self) -> str:
-        return call("map_rows", self.function)
+        return call("map_rows", self.function, seed=self.seed)
 
     def functions(self) -> list[Callable[..., object]]:
         return [self.function]
@@ -37,8 +44,12 @@ class MapRows(RowOp):
     def schema(self, schema: Schema) -> None:
         return None
 
+    @property
+    def _on_row(self) -> Callable[[Row], Any]:
+        return self.function if self.seed is None else partial(_with_generator, self.function)
+
     def apply(self, block: Block, context: Context) -> Block:
-        return self._mapped(block, context, self.function, ())[0]
+        return self._mapped(block, context, self._on_row, ())[0]
 
     def attempt(
         self, block: Block, context: Context, keys: Collection[str]
@@ -49,7 +60,7 @@ class MapRows(RowOp):
         If all fail, the rows come back as they were.
         """
         if all(key in block.stored for key in keys):
-            return self._mapped(block, context, partial(_attempt, self.function), keys)
+            return self._mapped(block, context, partial(_attempt, self._on_row), keys)
         return self.apply(block, context), {}
 
     def _mapped(
@@ -115,6 +126,10 @@ class _Processes:
 class _Failure:
     def __init__(self, error: Exception) -> None:
         self.error = error
+
+
+def _with_generator(function: Callable[..., Any], row: Row) -> Any:
+    return function(row, np.random.default_rng(row.pop(HIDDEN)))
 
 
 def _attempt(function: Callable[[Row], Any], row: Row) -> Any:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
-from ..columns.block import common_schema
-from ..errors import DataError
 from ..formats.identity import call
 from ..schema import Schema
 from .op import Node, Op, Traits
+from .union import united
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,9 @@ class Mix(Op):
         return call("mix", weights=self.weights, seed=self.seed)
 
     def output(self, inputs: Sequence[Node]) -> tuple[Schema | None, Traits]:
-        schemas = [node.schema for node in inputs if node.schema is not None]
-        try:
-            schema = common_schema(schemas) if schemas else None
-        except DataError as error:
-            raise ValueError(f"these datasets cannot be mixed: {error}") from None
-        each = [node.traits for node in inputs]
-        shuffled = any(traits.shuffled for traits in each)
-        endless = all(traits.endless for traits in each)
-        return schema if len(schemas) == len(inputs) else None, Traits(
-            block_bytes=min(traits.block_bytes for traits in each),
-            stable=all(traits.stable for traits in each),
-            shuffled=shuffled,
-            fixed_order=not shuffled,
-            endless=endless,
-            listable=not endless and all(traits.listable or traits.endless for traits in each),
-            positions=each[0].positions,
-            companions={k: v for traits in each for k, v in traits.companions.items()},
+        schema, traits = united(inputs, "mixed")
+        endless = all(node.traits.endless for node in inputs)
+        listable = not endless and all(n.traits.listable or n.traits.endless for n in inputs)
+        return schema, replace(
+            traits, fixed_order=not traits.shuffled, endless=endless, listable=listable
         )

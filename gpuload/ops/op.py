@@ -21,6 +21,7 @@ class Traits:
     block_bytes: int
     stable: bool = True  # Every pass has the same fragments, so what is learnt of them is kept.
     shuffled: bool = False
+    random: bool = False  # The values are drawn anew in each pass.
     fixed_order: bool = True  # False where the rows that are read together are mixed together.
     endless: bool = False
     listable: bool = True  # False where fragments never end, or carry their rows with them.
@@ -40,6 +41,7 @@ class Op(Identified):
 
     needs_fixed_order: ClassVar[bool] = True  # Whether each input row must have one definite place.
     commutes: ClassVar[bool] = False  # Whether it may run before a shuffle or repeat, not after.
+    costly: ClassVar[bool] = False  # Whether it works on a copy of the rows, such as a frame.
 
     def schema(self, schema: Schema) -> Schema | None:
         """Check the input's columns, and return the output's: None if only running it tells."""
@@ -69,6 +71,7 @@ class RowOp(Op, ABC):
 
     needs_fixed_order = False
     commutes = True
+    rows_at_once: ClassVar[int | None] = None  # A limit, if its rows may grow without bound.
 
     @abstractmethod
     def schema(self, schema: Schema) -> Schema | None: ...
@@ -82,6 +85,10 @@ class RowOp(Op, ABC):
 
         The index of that column then serves this one too.
         """
+        return None
+
+    def longest(self, name: str) -> int | None:
+        """The length at which it cuts the lists of a column that is otherwise unchanged."""
         return None
 
 

@@ -1,9 +1,15 @@
 """``shuffle``, and the op that the planner puts between it and one that needs a fixed order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..formats.identity import call
-from .op import Op, Traits
+from ..schema import Schema
+from .cache import DiskCache, MemoryCache
+from .frame import Frame
+from .op import FlatMapOp, Node, Op, RowOp, Traits
+from .row_index import RowIndex
+from .window import Window
 
 
 @dataclass(frozen=True)
@@ -22,12 +28,36 @@ class Shuffle(Op):
 
 
 @dataclass(frozen=True)
+class UniformShuffle(Shuffle):
+    @property
+    def signature(self) -> str:
+        return call("shuffle", seed=self.seed, uniform=True)
+
+    def output(self, inputs: Sequence[Node]) -> tuple[Schema | None, Traits]:
+        (node,) = inputs
+        while isinstance(node.op, RowOp | FlatMapOp | RowIndex | Window):
+            (node,) = node.inputs
+        if not isinstance(node.op, Frame | MemoryCache | DiskCache):
+            raise ValueError(
+                f"a uniform shuffle needs random access, which {str(node.op).split('(')[0]} does "
+                "not give; put cache() or cache(path) before it, and ahead of any repeat or shuffle"
+            )
+        return super().output(inputs)
+
+    def traits(self, traits: Traits) -> Traits:
+        return replace(traits, stable=False, shuffled=True, row_groups=False)
+
+
+@dataclass(frozen=True)
 class FixOrder(Op):
     """Gives the rows the order that one process would get, by making each block one fragment."""
 
     signature = ""  # No user wrote it, so it is no part of the pipeline's identity.
     reproducible = True
     needs_fixed_order = False
+
+    def reads(self, wanted: frozenset[str], schema: Schema) -> frozenset[str]:
+        return wanted
 
     def traits(self, traits: Traits) -> Traits:
         return replace(traits, fixed_order=True, row_groups=False)

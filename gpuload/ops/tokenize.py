@@ -17,6 +17,8 @@ MADE = frozenset((IDS, COMPLETION_MASK, ASSISTANT_MASKS))
 class Tokenize(RowOp):
     tokenizing: Tokenizing
 
+    costly = True
+
     @property
     def reproducible(self) -> bool:  # type: ignore[override]
         return self.tokenizing.reproducible

@@ -27,7 +27,9 @@ class _Blockwise(Planner[OpT]):
         yield concat(self.device, [self._rows(span, wanted) for span in spans])
 
     def _rows(self, span: Span, wanted: Wanted) -> Block:
-        block = concat(self.device, list(self.fetch(span.fragment.origin_as(_Block), wanted)))
+        block = self.whole(
+            self.fetch(span.fragment.origin_as(_Block), wanted), str(self.op) or "shuffle"
+        )
         block = self._changed(block, span.fragment) if block.rows else block
         self.record(span.fragment, block.rows)
         return block.slice(span.start, span.end)

@@ -2,30 +2,35 @@
 
 from ..context import Context
 from ..ops.cache import DiskCache, MemoryCache
+from ..ops.concat import Concat
 from ..ops.flatten import Interleave
 from ..ops.frame import Frame, Generate
 from ..ops.mix import Mix
 from ..ops.op import FlatMapOp, Node, Op, RowOp, SliceOp
 from ..ops.pack import Pack
 from ..ops.repeat import Repeat
+from ..ops.row_index import RowIndex
 from ..ops.scan import Scan
-from ..ops.shuffle import FixOrder, Shuffle
+from ..ops.shuffle import FixOrder, Shuffle, UniformShuffle
 from ..ops.sort import Sort
 from ..ops.tokenize import Tokenize
 from ..ops.window import Window
 from . import (
     blockwise,
     cache,
+    concat,
     disk_cache,
     interleave,
     mix,
     repeat,
+    row_index,
     rowwise,
     shuffle,
     slices,
     sort,
     sources,
     tokenize,
+    uniform_shuffle,
     window,
 )
 from .planner import Planner
@@ -40,11 +45,14 @@ _PLANNERS: dict[type, type[Planner[Op]]] = {
     MemoryCache: cache.CachePlanner,
     DiskCache: disk_cache.DiskCachePlanner,
     Shuffle: shuffle.ShufflePlanner,
+    UniformShuffle: uniform_shuffle.UniformShufflePlanner,
     FixOrder: blockwise.FixOrderPlanner,
     Pack: blockwise.PackPlanner,
     Repeat: repeat.RepeatPlanner,
     SliceOp: slices.SlicePlanner,
     Sort: sort.SortPlanner,
+    RowIndex: row_index.RowIndexPlanner,
+    Concat: concat.ConcatPlanner,
     Mix: mix.MixPlanner,
     Window: window.WindowPlanner,
     Interleave: interleave.InterleavePlanner,

@@ -4,15 +4,19 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
 
+import numpy as np
+
 from ..columns.block import Block, concat
 from ..columns.column import map_arrays, once_each
+from ..devices import Host
 from ..errors import DeviceError
 from ..ops.cache import MemoryCache
 from ..ops.op import Op, Wanted
 from .fragments import Fragment, Span, edges_of
 from .memo import MEMO, Fact, LazyList
+from .merging import interleaved
 from .planner import Planner, Spans
-from .sources import Place, read_places
+from .sources import Place, read_places, take_rows
 
 
 class _Contents:
@@ -34,14 +38,31 @@ class CachePlanner(Planner[MemoryCache]):
         return iter(self._contents().fragments)
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        yield read_places(self.device, spans, self._places(spans), wanted)
+
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        spans = list(map(Span, list(self.fragments(0))))
+        for block in self.blocks(span.fragment for span in spans):
+            self._places(block)
+        places, edges = self._places(spans), edges_of(spans)
+        shifts = np.array([place.first for place in places]) - edges[:-1]
+        blocks = {block: i for i, block in enumerate(dict.fromkeys(p.block for p in places))}
+        if len(blocks) == 1 and not shifts.any():
+            return take_rows(self.device, places[0].block, rows, wanted)
+        fragments = np.searchsorted(edges, rows, "right") - 1
+        owners = np.array([blocks[place.block] for place in places])[fragments]
+        rows = rows + shifts[fragments]
+        parts = [take_rows(self.device, b, rows[owners == i], wanted) for b, i in blocks.items()]
+        return interleaved(self.device, parts, owners)
+
+    def _places(self, spans: Spans) -> list[Place]:
         with MEMO.exclusive(contents := self._contents()):
             fragments = dict.fromkeys(span.fragment for span in spans)
             if missing := [each for each in fragments if each not in contents.places]:
                 self._fill(contents, missing)
             if not contents.merged and contents.fragments.complete:
                 self._merge(contents)
-            places = [contents.places[span.fragment] for span in spans]
-        yield read_places(self.device, spans, places, wanted)
+            return [contents.places[span.fragment] for span in spans]
 
     def _fill(self, contents: _Contents, fragments: list[Fragment]) -> None:
         spans = list(map(Span, fragments))

@@ -12,14 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns.block import Block, concat
+from ..columns.block import Block
 from ..devices import Host
 from ..formats import estimates, randomness
 from ..ops.mix import Mix
 from ..ops.op import Op, Wanted
-from ..schema import Schema
 from .fragments import Fragment, Span, between, edges_of
+from .merging import RowQueue, merged, rows_at_hand
 from .planner import Names, Planner, Spans, joined_columns
+
+# An input may come in many small parts, such as the passes of a repeat. The mix's own parts then
+# start at this size and double, so that its first batch does not wait for a whole block.
+_FIRST_PART_ROWS = 256
 
 
 class _Clock(NamedTuple):
@@ -123,14 +127,18 @@ class MixPlanner(Planner[Mix]):
         return reads, order
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        yield concat(self.device, [self._rows(span, wanted) for span in spans])
-
-    def _rows(self, span: Span, wanted: Wanted) -> Block:
-        schema, (reads, order) = self.node.schema or Schema(), self.reads(span)
-        fields = {name: field for name, field in schema.items() if name in (wanted or schema)}
-        parts = [source.read(spans, frozenset(fields) or None) for source, spans in reads]
-        parts = [part.conformed(fields) for part in parts] if fields else parts
-        return concat(self.device, parts).take(self.device.upload(order))
+        least = _FIRST_PART_ROWS
+        for reads, order in map(self.reads, spans):
+            sizes = [sum(span.rows for span in sources) for _, sources in reads]
+            owners = np.searchsorted(np.cumsum(sizes), order, "right")
+            asked = (wanted or None) if self.node.schema else None
+            queues = [RowQueue(source.stream(sources, asked)) for source, sources in reads]
+            while len(owners):
+                for queue, rows in zip(queues, np.bincount(owners[:least]), strict=False):
+                    queue.fill(rows, self.part_bytes)
+                count = rows_at_hand(queues, owners)
+                yield self.conformed(merged(self.device, queues, owners[:count]), asked)
+                owners, least = owners[count:], 2 * least if count >= least else least
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         mixed = []

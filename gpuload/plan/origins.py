@@ -7,10 +7,12 @@ from ..sources.row_groups import Rows
 from . import shuffle
 from .blockwise import FixOrderPlanner
 from .cache import CachePlanner
+from .concat import ConcatPlanner
 from .fragments import Fragment, Span
 from .mix import MixPlanner
 from .planner import Planner, Spans
 from .repeat import RepeatPlanner
+from .row_index import RowIndexPlanner, sources_of
 from .rowwise import FlatMapPlanner, RowPlanner
 from .slices import SlicePlanner
 from .sources import FramePlanner, GeneratePlanner, Place, ScanPlanner
@@ -20,6 +22,8 @@ def origin(planner: Planner[Op], spans: Spans, row: int) -> str:
     """Say where the row with this number among those of ``spans`` came from. Rows count from 0."""
     if isinstance(planner, RowPlanner | CachePlanner):
         return origin(planner.upstream, spans, row)
+    if isinstance(planner, RowIndexPlanner):
+        return origin(planner.upstream, sources_of(spans), row)
     if isinstance(planner, shuffle.ShufflePlanner):
         row = int(shuffle.order_of(CPU, spans)[row])
         return origin(planner.upstream, [Span(span.fragment.parent) for span in spans], row)
@@ -51,6 +55,9 @@ def _origin_in(planner: Planner[Op], fragment: Fragment, row: int) -> str:
             spans = [Span(fragment.parent)]
             _, parents = planner.op.apply(planner.upstream.read(spans, None), planner.context)
             return origin(planner.upstream, spans, int(planner.device.download(parents)[row]))
+        case ConcatPlanner():
+            ((source, spans),) = planner.reads([Span(fragment)])
+            return origin(source, spans, row)
         case MixPlanner():
             ((source, spans),), _ = planner.reads(Span(fragment, row, row + 1))
             return origin(source, spans, 0)

@@ -4,12 +4,15 @@ import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from ..columns.block import Block, concat
+from ..columns.block import Block, common_schema, concat
 from ..columns.cast import lengths_of
+from ..columns.sizes import divided
 from ..context import Context
 from ..devices import Host
 from ..errors import DataError
@@ -26,6 +29,9 @@ Names = Sequence[str]
 _Lengths = weakref.WeakKeyDictionary[Fragment, dict[str, Host]]
 
 _FRAGMENTS, _LENGTHS, _WARNED = Fact[list[Fragment]](), Fact[_Lengths](), Fact[set[str]]()
+_INFERRED = Fact[Schema]()
+_SMALLEST_PART = 4 << 20  # Smaller ones would cost time, and save no memory to speak of.
+_TOLERATED_GROWTH = 4
 
 
 class Planner(ABC, Generic[OpT]):
@@ -88,6 +94,10 @@ class Planner(ABC, Generic[OpT]):
             self.record(fragment, rows)
         self._remember(spans, columns, arrays)
 
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        """The rows at these positions of a pass, for the ops that a uniform shuffle may follow."""
+        raise NotImplementedError
+
     # What follows is the same for every op.
 
     @property
@@ -109,18 +119,64 @@ class Planner(ABC, Generic[OpT]):
     def blocks(self, fragments: Iterable[Fragment]) -> Iterator[list[Span]]:
         return blocks(map(Span, fragments), self.traits.block_bytes)
 
+    def counted(self, number: int) -> list[Span]:
+        """All of a finite pass."""
+        self.index(())
+        self.count(fragments := list(self.fragments(number)))
+        return list(map(Span, fragments))
+
     def read(self, spans: Spans, wanted: Wanted) -> Block:
         return concat(self.device, list(self.stream(spans, wanted)))
 
-    def fetch(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        """Stream the input that gives these columns, with the checks that waited for its schema."""
+    def whole(self, parts: Iterable[Block], user: object) -> Block:
+        """Join the parts of a block for a ``user`` that cannot work through them one by one."""
+        parts, block_bytes = list(parts), self.traits.block_bytes
+        nbytes = sum(part.nbytes for part in parts) if len(parts) > 1 else 0
+        if nbytes > _TOLERATED_GROWTH * self.part_bytes:
+            self.warn(
+                f"{user} holds far more than block_bytes",
+                f"a block has grown to {nbytes >> 20} MiB since it was sized. "
+                f"Pass block_bytes={max(block_bytes**2 // nbytes, 1)} to get blocks of that size",
+            )
+        return concat(self.device, parts)
+
+    @property
+    def part_bytes(self) -> int:
+        return max(self.traits.block_bytes, _SMALLEST_PART)
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        """The input columns that give these."""
         if (schema := self.upstream.node.schema) is None:
-            return map(self._checked, self.upstream.stream(spans, None))
+            return None
         if wanted is None and self.node.schema is not None:
             wanted = frozenset(self.node.schema)
-        return self.upstream.stream(
-            spans, None if wanted is None else self.op.reads(wanted, schema)
-        )
+        return None if wanted is None else self.op.reads(wanted, schema)
+
+    def fetch(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        """Stream the input that gives these columns."""
+        return self.prepared(self.upstream.stream(spans, self.needs(wanted)))
+
+    def fetch_rows(self, rows: Host, wanted: Wanted, number: int) -> Iterator[Block]:
+        """The same for the input's rows at these positions."""
+        return self.prepared(iter([self.upstream.take(rows, self.needs(wanted), number)]))
+
+    def prepared(self, parts: Iterator[Block]) -> Iterator[Block]:
+        """Make the checks that waited for the input's schema, and keep a costly op's copy small."""
+        if self.upstream.node.schema is None:
+            parts = map(self._checked, parts)
+        if self.op.costly:
+            return chain.from_iterable(map(partial(divided, limit=self.part_bytes), parts))
+        return parts
+
+    def conformed(self, block: Block, wanted: Wanted) -> Block:
+        """Give rows the node's types. Inferred ones never narrow again, as for a block of nulls."""
+        if (schema := self.node.schema) is not None:
+            names = schema if wanted is None else wanted
+            return block.conformed({n: field for n, field in schema.items() if n in names})
+        with MEMO.exclusive(self.node):
+            seen = MEMO.get(self.node, _INFERRED) or block.schema
+            schema = MEMO.put(self.node, _INFERRED, common_schema([seen, block.schema]))
+        return block.conformed(schema)
 
     def first_schema(self) -> Schema:
         """The columns of the first rows, which is how those after a user's function are found."""

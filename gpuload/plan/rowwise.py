@@ -5,15 +5,17 @@ from itertools import chain, takewhile
 
 import numpy as np
 
-from ..columns.block import Block, common_schema, empty
+from ..columns.block import Block, concat, empty
 from ..devices import Host
+from ..errors import DataError
 from ..ops.op import FlatMapOp, RowOp, Wanted
 from ..schema import Schema
+from ..sources.sizes import grouped
 from .fragments import Fragment, Span, Uncounted, edges_of
 from .memo import MEMO, Fact
 from .planner import Names, Planner, Spans
 
-_INFERRED = Fact[Schema]()
+_OFFSETS = Fact[tuple[int, Host]]()
 
 
 class RowPlanner(Planner[RowOp]):
@@ -25,20 +27,33 @@ class RowPlanner(Planner[RowOp]):
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         if wanted == frozenset():
             return self.upstream.stream(spans, wanted)
-        return chain.from_iterable(map(self._applied, self.fetch(spans, wanted)))
+        return self.applied(self.fetch(spans, wanted))
+
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        return concat(self.device, list(self.applied(self.fetch_rows(rows, wanted, number))))
+
+    def applied(self, parts: Iterator[Block]) -> Iterator[Block]:
+        return chain.from_iterable(map(self._applied, parts))
 
     def _applied(self, block: Block) -> Iterator[Block]:
-        if block.rows:
-            inferred = self.node.schema is None and self.op.schema(block.schema) is None
-            block = self.op.apply(block, self.context)
-            yield self.widened(block) if inferred else block
+        if not block.rows:
+            return
+        inferred = self.node.schema is None and self.op.schema(block.schema) is None
+        for results in grouped(self._results(block), self.part_bytes):
+            part = concat(self.device, results)
+            results.clear()
+            yield self.conformed(part, None) if inferred else part
 
-    def widened(self, block: Block) -> Block:
-        """Keep inferred types from narrowing again, in a block of few rows or of only nulls."""
-        with MEMO.exclusive(self.node):
-            seen = MEMO.get(self.node, _INFERRED) or block.schema
-            schema = MEMO.put(self.node, _INFERRED, common_schema([seen, block.schema]))
-        return block.conformed(schema)
+    def _results(self, block: Block) -> Iterator[tuple[Block, int]]:
+        """Apply the op to as many rows at a time as its last results show to fit a part."""
+        most = size = self.op.rows_at_once or block.rows
+        done = 0
+        while done < block.rows:
+            result = self.op.apply(block.slice(done, min(done + size, block.rows)), self.context)
+            done += result.rows
+            nbytes = result.nbytes if self.op.rows_at_once else 0
+            size = min(most, max(result.rows * self.part_bytes // max(nbytes, 1), 1))
+            yield result, nbytes
 
     def count(self, fragments: Sequence[Fragment]) -> None:
         self.upstream.count(fragments)
@@ -52,13 +67,18 @@ class RowPlanner(Planner[RowOp]):
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         if (sources := self.sources(columns)) is None:
             return super().lengths(spans, columns, ordered)
-        return self.upstream.lengths(spans, sources, ordered)
+        found = zip(self.upstream.lengths(spans, sources, ordered), columns, strict=True)
+        return [_capped(lengths, self.op.longest(name)) for lengths, name in found]
 
     def index(self, columns: Names) -> None:
         if (sources := self.sources(columns)) is None:
             super().index(columns)
         else:
             self.upstream.index(sources)
+
+
+def _capped(lengths: Host, longest: int | None) -> Host:
+    return lengths if longest is None else np.minimum(lengths.astype(np.int64), longest)
 
 
 class FlatMapPlanner(Planner[FlatMapOp]):
@@ -86,3 +106,29 @@ class FlatMapPlanner(Planner[FlatMapOp]):
             if block.rows:
                 yield block.slices(*np.clip(np.transpose(bounds) - made, 0, block.rows))
             made += block.rows
+
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        offsets = self._offsets(number)
+        owners = np.searchsorted(offsets, rows, "right") - 1
+        parents, places = np.unique(owners, return_inverse=True)
+        parts = self.fetch_rows(parents, wanted, number)
+        block = concat(self.device, [self.op.apply(part, self.context)[0] for part in parts])
+        counts = offsets[parents + 1] - offsets[parents]
+        if block.rows != counts.sum():
+            raise DataError(f"{self.op} gave other rows than before; it must be deterministic")
+        firsts = np.cumsum(counts) - counts
+        return block.take(self.device.upload(firsts[places] + rows - offsets[owners]))
+
+    def _offsets(self, number: int) -> Host:
+        """Where the rows that each input row turns into begin."""
+        number = 0 if self.traits.stable else number
+        with MEMO.exclusive(self.node):
+            known = MEMO.get(self.node, _OFFSETS)
+            if known is None or known[0] != number:
+                counts = [np.zeros(1, np.int64)]
+                for spans in self.blocks(self.upstream.fragments(number)):
+                    for part in (part for part in self.fetch(spans, frozenset()) if part.rows):
+                        parents = self.device.download(self.op.apply(part, self.context)[1])
+                        counts.append(np.bincount(parents, minlength=part.rows))
+                known = MEMO.put(self.node, _OFFSETS, (number, np.concatenate(counts).cumsum()))
+            return known[1]

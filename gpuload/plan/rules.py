@@ -5,6 +5,7 @@ The rules decide the batches of released pipelines, so a new one may apply only 
 
 from dataclasses import replace
 
+from ..ops.concat import Concat
 from ..ops.mix import Mix
 from ..ops.op import FlatMapOp, Node, RowOp, SliceOp
 from ..ops.repeat import Repeat
@@ -50,10 +51,17 @@ def _swapped(node: Node) -> Node:
     return Node.of(below.op, Node.of(node.op, *below.inputs))
 
 
+def in_stored_order(node: Node) -> Node | None:
+    """The node that a new row op would follow, unless a shuffle or repeat lies beneath it."""
+    while isinstance(node.op, Shuffle | Repeat):
+        (node,) = node.inputs
+    return None if any(isinstance(op, Shuffle | Repeat) for op in node.ops()) else node
+
+
 def population(node: Node) -> list[Node]:
     """Finite trees that between them have every row which any pass of this one may have."""
     op = node.op
-    if isinstance(op, Shuffle | FixOrder | Repeat | Mix) or (
+    if isinstance(op, Shuffle | FixOrder | Repeat | Mix | Concat) or (
         isinstance(op, SliceOp) and node.traits.shuffled
     ):
         return [each for below in node.inputs for each in population(below)]

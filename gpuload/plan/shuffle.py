@@ -73,7 +73,8 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
             )
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        yield self.upstream.read(_sources(spans), wanted).take(order_of(self.device, spans))
+        block = self.whole(self.upstream.stream(_sources(spans), wanted), "shuffle")
+        yield block.take(order_of(self.device, spans))
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         def upstream(spans: Spans, ordered: bool) -> list[Host]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..columns import rows
 from ..columns.block import Block, common_schema, concat
-from ..devices import Device
+from ..devices import Device, Host
 from ..formats import estimates
 from ..ops.frame import Frame, Generate
 from ..ops.op import Wanted
@@ -27,7 +27,7 @@ class ScanPlanner(Planner[Scan]):
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         parts = [span.fragment.origin_as(Rows).part(span.start, span.end) for span in spans]
-        yield self.op.source.read(self.context, parts, wanted)
+        return self.op.source.read(self.context, parts, wanted, self.part_bytes)
 
 
 class Place(NamedTuple):
@@ -49,6 +49,13 @@ def read_places(device: Device, spans: Spans, places: Sequence[Place], wanted: W
     return concat(device, parts)
 
 
+def take_rows(device: Device, block: Block, rows: Host, wanted: Wanted) -> Block:
+    with block.device.working("slice"):
+        names = None if wanted is None else [name for name in block.stored if name in wanted]
+        part = block.select(names).take(block.device.upload(rows))
+    return part.to(device)
+
+
 class ResidentPlanner(Planner[OpT]):
     """The base of those whose fragments are places in memory."""
 
@@ -66,6 +73,9 @@ class ResidentPlanner(Planner[OpT]):
 class FramePlanner(ResidentPlanner[Frame]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         return self.divided(self.op.block, estimates.frame_bytes(self.op.block))
+
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        return take_rows(self.device, self.op.block, rows, wanted)
 
 
 class GeneratePlanner(ResidentPlanner[Generate]):

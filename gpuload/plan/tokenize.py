@@ -1,8 +1,10 @@
 """The planner of ``tokenize``, which spares the work where it can and says which row failed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from ..columns.block import Block
+from ..columns.block import Block, concat
+from ..devices import Host
 from ..errors import DataError, RowError
 from ..ops.op import Wanted
 from ..ops.tokenize import MADE
@@ -16,12 +18,23 @@ class TokenizePlanner(RowPlanner):
         if wanted is not None and not wanted & MADE:
             yield from self.upstream.stream(spans, wanted)
             return
-        done = 0
-        try:
-            for block in super().stream(spans, wanted):
-                done += block.rows
-                yield block
-                del block
-        except RowError as error:
-            where = origin(self.upstream, spans, done + error.row)
-            raise DataError(f"{where} cannot be tokenized: {error}") from error.__cause__
+        yield from _blamed(super().stream(spans, wanted), partial(origin, self.upstream, spans))
+
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        def origin_of(row: int) -> str:
+            return origin(self.upstream, self.upstream.counted(number), int(rows[row]))
+
+        parts = self.applied(self.fetch_rows(rows, wanted, number))
+        return concat(self.device, list(_blamed(parts, origin_of)))
+
+
+def _blamed(parts: Iterator[Block], origin_of: Callable[[int], str]) -> Iterator[Block]:
+    done = 0
+    try:
+        for block in parts:
+            done += block.rows
+            yield block
+            del block
+    except RowError as error:
+        where = origin_of(done + error.row)
+        raise DataError(f"{where} cannot be tokenized: {error}") from error.__cause__

@@ -184,7 +184,7 @@ class WindowPlanner(Planner[Window]):
         if not block.rows:
             return block, {}
         mapped, failures = planner.op.attempt(block, self.context, self.op.rule.columns)
-        mapped = block if len(failures) == block.rows else planner.widened(mapped)
+        mapped = block if len(failures) == block.rows else planner.conformed(mapped, None)
         self.op.schema(mapped.schema)
         return mapped, failures
 

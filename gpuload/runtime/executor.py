@@ -75,6 +75,6 @@ class _Reader:
             for part, following in pairwise(chain(parts, [None])):
                 assert part is not None
                 yield part, None, following is None
-        elif (block := self._planner.read(spans, None)).rows:
+        elif (block := self._planner.whole(self._planner.stream(spans, None), "bucket")).rows:
             block, buckets = self._batcher.arrange(block)
             yield block, buckets, True

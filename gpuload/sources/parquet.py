@@ -1,6 +1,5 @@
 """``read_parquet``."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -74,15 +73,10 @@ class Parquet:
         files = (f"{f.path} {f.stamp} {f.footer_digest}" for f in self.files)
         return digest(*files, [group for _, group in self.groups])
 
-    def read(self, context: Context, parts: list[Rows], wanted: frozenset[str] | None) -> Block:
-        """Decode these rows. ``wanted`` names the columns, and None is all."""
-        (block,) = self.read_parts(context, parts, wanted, math.inf)
-        return block
-
-    def read_parts(
+    def read(
         self, context: Context, parts: list[Rows], wanted: frozenset[str] | None, limit: float
     ) -> Iterator[Block]:
-        """Decode the same rows as ``read``, as one or more blocks of about ``limit`` bytes at most.
+        """Decode the ``wanted`` columns, or all, as blocks of about ``limit`` bytes at most.
 
         A block may be half as large again, or hold one larger row. Columns that cuDF decodes count
         at the footers' estimate, and all others at their real size.

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..columns import arrow
 from ..columns.block import Block, concat, empty
+from ..columns.sizes import SLACK
 from ..columns.spans import enumerate_spans
 from ..context import Context
 from ..devices import CPU, Cuda
@@ -108,9 +109,6 @@ class Reading:
                 yield self._assembled([part.rows for part in parts], decoded)
 
     def _estimated(self, limit: float) -> Iterator[_Part]:
-        if limit == math.inf:
-            yield from (_Part(rows, 0) for rows in self._parts)
-            return
         groups = list(dict.fromkeys(rows[:2] for rows in self._parts))
         totals = dict.fromkeys(groups, 0)
         for extent in row_groups.extents(groups, self._fields, 2**63, self._locate):
@@ -118,9 +116,7 @@ class Reading:
         for rows in self._parts:
             count = rows.stop - rows.start
             estimate = totals[rows[:2]] * count / rows.group_rows
-            pieces = (
-                min(math.ceil(estimate / limit), count) if estimate > sizes.SLACK * limit else 1
-            )
+            pieces = min(math.ceil(estimate / limit), count) if estimate > SLACK * limit else 1
             for piece in range(pieces):
                 share = rows.part(count * piece // pieces, count * (piece + 1) // pieces)
                 yield _Part(share, estimate / pieces)

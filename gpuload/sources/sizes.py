@@ -8,11 +8,10 @@ import numpy as np
 
 from ..columns.block import Block
 from ..columns.column import Column, Values
+from ..columns.sizes import SLACK
 from ..devices import Host
 
 T = TypeVar("T")
-
-SLACK = 1.5  # Rows are kept together until they exceed a limit by this factor.
 
 
 def row_bytes(block: Block) -> Host | int:

@@ -190,15 +190,15 @@ class Table(Parquet):
             if start < stop:
                 yield extent._replace(rows=rows._replace(start=start, stop=stop))
 
-    def read_parts(
+    def read(
         self, context: Context, parts: list[Rows], wanted: frozenset[str] | None, limit: float
     ) -> Iterator[Block]:
         if not any(part[:2] in self._deleted for part in parts):
-            yield from super().read_parts(context, parts, wanted, limit)
+            yield from super().read(context, parts, wanted, limit)
             return
         stored, masks = zip(*map(self._stored, parts), strict=True)
         kept = np.concatenate(masks)
-        for block in super().read_parts(context, list(stored), wanted, limit):
+        for block in super().read(context, list(stored), wanted, limit):
             here, kept = kept[: block.rows], kept[block.rows :]
             yield block if here.all() else block.take(block.device.upload(np.flatnonzero(here)))
 

@@ -45,6 +45,6 @@ def test_a_wait_for_the_device_in_a_thread_of_gpuloads_is_noticed(cupy):
 def test_a_write_past_the_end_is_noticed():
     device = devices.gpu(0)
     with device.working("test"):
-        device.launch(permute, 4, device.empty(3), 4, *grid(4), 0)
+        device.launch(permute, 4, device.empty(3), 0, 4, *grid(4), 0)
         device.synchronize()
     assert "outside an allocation of 24 bytes" in runtime.faults.pop()

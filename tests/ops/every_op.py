@@ -71,6 +71,11 @@ CASES = {
     "tokenize": (digits, "input_ids", [list(map(int, str(i))) for i in IDS]),
     "filter": (lambda r: r.filter(lambda f: f["id"] > 6), "id", IDS[7:]),
     "shuffle": (lambda r: r.shuffle(3), "id", IDS),
+    "uniform shuffle": (
+        lambda r: r.cache().with_row_index().filter(lambda f: f["id"] > 6).shuffle(uniform=True),
+        "index",
+        IDS[7:],
+    ),
     "sort": (lambda r: r.sort("y"), "id", IDS),
     "take": (lambda r: r.take(19), "id", IDS[:19]),
     "skip": (lambda r: r.skip(7), "id", IDS[7:]),
@@ -104,6 +109,20 @@ CASES = {
     "flatten": (lambda r: r.take(9).flatten(), "x", flat(row["x"] for row in ROWS[:9])),
     "flatten in turns": (lambda r: r.select("id").window(4).flatten(cycle_length=3), "id", IDS),
     "pack": (lambda r: r.take(9).pack("x", 1), "x", [[x] for row in ROWS[:9] for x in row["x"]]),
+    "concat": (lambda r: gl.concat([r.skip(20), r.take(9)]), "id", IDS[20:] + IDS[:9]),
+    "truncate": (lambda r: r.truncate("x", 2, keep="end"), "x", each(lambda r: r["x"][-2:])),
+    "with_row_index": (
+        lambda r: r.filter(lambda f: f["id"] > 6).with_row_index(),
+        "index",
+        IDS[:23],
+    ),
+    "split": (lambda r: gl.concat(r.split([0.4, 0.6])), "id", IDS),
+    "split by": (lambda r: gl.concat(r.split([0.4, 0.6], by=["y", "key"])), "id", IDS),
+    "seeded map_rows": (
+        lambda r: r.map_rows(lambda row, rng: {"id": row["id"], "z": rng.random()}, seed=1),
+        "id",
+        IDS,
+    ),
     "mix": (lambda r: gl.mix([r, r.take(3)], [1, 0]), "id", IDS),
 }
 

@@ -1,4 +1,4 @@
-"""``read_parts`` gives the rows of ``read`` in blocks whose real size keeps to a limit."""
+"""``read`` gives the rows of ``read`` in blocks whose real size keeps to a limit."""
 
 import random
 from contextlib import closing
@@ -64,7 +64,7 @@ PREFIXED = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
 def test_what_the_footers_hide(tmp_path, context, streamed, make, options):
     x = make()
     source, parts = opened(write(tmp_path, {"x": x}, **options))
-    blocks = [block for part in parts for block in source.read_parts(context, [part], None, LIMIT)]
+    blocks = [block for part in parts for block in source.read(context, [part], None, LIMIT)]
     assert max(block.compacted().nbytes for block in blocks) <= 1.5 * LIMIT
     assert len(blocks) < 40
     assert pa.chunked_array(b.to_arrow()["x"].chunk(0).cast(x.type) for b in blocks).equals(
@@ -78,13 +78,13 @@ def test_a_sound_estimate_gives_one_block(tmp_path, context, streamed):
     columns = {"id": range(900), "x": lists([3] * 900), "kind": ["cat", "mouse", "zebu"] * 300}
     source, parts = opened(write(tmp_path / "day=1", columns, group_rows=100, files=3))
     estimate = sum(extent.nbytes for extent in source.extents())
-    (block,) = source.read_parts(context, parts, None, estimate)
+    (block,) = source.read(context, parts, None, estimate)
     assert block.rows == 900 and not streamed
 
 
 def test_a_range_takes_little_of_the_rows_before_and_after_it(tmp_path, context, streamed):
     source, (whole,) = opened(write(tmp_path, {"x": lists([500] * 3000)}), 1 << 30)
-    (block,) = source.read_parts(context, [whole.part(2000, 2010)], None, LIMIT)
+    (block,) = source.read(context, [whole.part(2000, 2010)], None, LIMIT)
     assert block.nbytes < 50_000 and sum(rows for rows, _ in streamed) == 2010
     assert all(nbytes <= 2 * LIMIT for _, nbytes in streamed)
 
@@ -104,8 +104,7 @@ def test_random_ranges_and_limits(tmp_path, context, seed):
         parts.append(groups[number].part(start, stop))
         expected += [row | {"day": 7} for row in rows[50 * number + start : 50 * number + stop]]
     limit = rng.choice([1, 5000, 60_000])
-    blocks = list(source.read_parts(context, parts, None, limit))
+    blocks = list(source.read(context, parts, None, limit))
     assert [row for block in blocks for row in block.to_arrow().to_pylist()] == expected
-    assert source.read(context, parts, None).to_arrow().to_pylist() == expected
     for block in blocks:
         assert block.rows <= 1 or block.without(["day"]).compacted().nbytes <= 1.5 * limit

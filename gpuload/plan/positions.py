@@ -1,0 +1,25 @@
+"""Where the fragments of one pass lie among all its rows."""
+
+from functools import partial
+
+from ..ops.op import Op
+from .fragments import Span, edges_of
+from .memo import MEMO, LazyList
+from .planner import Planner
+
+
+class Positions:
+    def __init__(self, planner: Planner[Op], number: int) -> None:
+        self.number, self.fragments = number, LazyList(partial(planner.fragments, number))
+        self._firsts = [0]
+
+    def first_row(self, planner: Planner[Op], place: int) -> int:
+        """Of the fragment at this place, which has been listed. Those before it are counted."""
+        if place >= len(self._firsts):
+            with MEMO.exclusive(self):
+                unknown = self.fragments.items[len(self._firsts) - 1 : place]
+                if sum(fragment.rows is None for fragment in unknown) > 1:
+                    planner.index(())
+                planner.count(unknown)
+                self._firsts += (self._firsts[-1] + edges_of(map(Span, unknown))[1:]).tolist()
+        return self._firsts[place]

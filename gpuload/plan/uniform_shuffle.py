@@ -1,0 +1,66 @@
+"""A uniform shuffle's fragments are ranges of one permutation of all the rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from ..columns.block import Block
+from ..devices import CPU, Host
+from ..formats import estimates, randomness
+from ..ops.op import Wanted
+from ..ops.shuffle import UniformShuffle
+from .fragments import Fragment, Span, edges_of
+from .memo import MEMO, Fact
+from .planner import Names, Planner, Spans, joined
+
+_LENGTHS = Fact[dict[str, Host]]()
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    number: int
+    spans: list[Span]  # Of the input.
+    rows: int
+
+
+class _Range(NamedTuple):
+    pass_: _Pass
+    first: int
+
+
+class UniformShufflePlanner(Planner[UniformShuffle]):
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        spans = self.upstream.counted(number)
+        pass_ = _Pass(number, spans, rows := int(edges_of(spans)[-1]))
+        nbytes = sum(span.nbytes for span in spans)
+        size = estimates.fragment_rows(rows, nbytes, self.traits.block_bytes)
+        for first in range(0, rows, size):
+            count, key = min(size, rows - first), (self.op.seed, number, first)
+            yield Fragment(_Range(pass_, first), nbytes * count // rows, count, first, key=key)
+
+    def positions(self, spans: Spans) -> Host:
+        """Where these rows are in the input."""
+        pass_ = _pass_of(spans)
+        key = randomness.uniform_shuffle_key(self.op.seed, pass_.number)
+        places = partial(randomness.permutation, CPU, pass_.rows, key)
+        firsts = (span.fragment.origin_as(_Range).first for span in spans)
+        return joined([places(f + s.start, f + s.end) for f, s in zip(firsts, spans, strict=True)])
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        yield self.upstream.take(self.positions(spans), wanted, _pass_of(spans).number)
+
+    def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
+        pass_, positions = _pass_of(spans), self.positions(spans)
+        known = MEMO.learn(pass_, _LENGTHS, dict)
+        if missing := [name for name in columns if name not in known]:
+            found = self.upstream.lengths(pass_.spans, missing, ordered=True)
+            known.update(zip(missing, found, strict=True))
+        return [known[name].take(positions) for name in columns]
+
+    def index(self, columns: Names) -> None:
+        self.upstream.index(columns)
+
+
+def _pass_of(spans: Spans) -> _Pass:
+    return spans[0].fragment.origin_as(_Range).pass_
