@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The extra that matches the driver, such as [cu13], or nothing where there is none.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\(1[23]\).*/[cu\1]/p')
 
-.PHONY: test demo lint bench examples
+.PHONY: test demo lint docs bench examples
 
 test: .venv/test.installed
 	$(BIN)/pytest -q -n auto --maxprocesses 8
@@ -16,6 +16,9 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.installed
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.loaders

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-make lint test
+make lint docs test
 ci/cuda.sh
 ci/install.sh
 make examples .venv/bench.installed

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the notebooks, the recipes and the trainers' tests against the real packages.
+# Runs the notebooks, the recipes, the manual's code and the trainers' tests against the real packages.
 # It needs .venv with the test and examples groups, and downloads four tokenizers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
