@@ -330,7 +330,20 @@ class Dataset:
         return self._then(kind(whole("seed", seed, least=None)))
 
     def sort(self, *columns: str) -> "Dataset":
-        """Sort stably, in ascending order with nulls last. This holds all rows in memory."""
+        """Sort stably by scalar columns, in ascending order, with NaN and then nulls last.
+
+        It reads all rows before the first batch, holds them on the loader's device on every rank,
+        and needs twice their size meanwhile. ``sort(...).cache(path)`` does that only once.
+
+        Raises:
+            DeviceError: Before reading more than a sample, if the rows would not fit. The message
+                gives the DuckDB call that sorts files of any size.
+
+        >>> import gpuload as gl
+        >>> rows = gl.from_frame({"user": [2, 1, 1], "time": [5, 9, 7]}).sort("user", "time")
+        >>> [int(row["time"]) for row in rows]
+        [7, 9, 5]
+        """
         return self._then(Sort(names_of("columns", _one_by_one("sort", columns))))
 
     def window(

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
-from ..columns.block import concat
+from ..columns.block import Block, concat
+from ..errors import DeviceError
+from ..ops.cache import MemoryCache
+from ..ops.frame import Frame, Generate
 from ..ops.sort import Sort
-from .fragments import Fragment
+from .fragments import Fragment, Span
 from .memo import MEMO, Fact
 from .sources import ResidentPlanner
 
 _SORTED = Fact[list[Fragment]]()
+_SAMPLE = 16  # Fragments.
 
 
 class SortPlanner(ResidentPlanner[Sort]):
@@ -18,7 +22,43 @@ class SortPlanner(ResidentPlanner[Sort]):
         return iter(MEMO.learn(self.node, _SORTED, lambda: self._sorted(number)))
 
     def _sorted(self, number: int) -> list[Fragment]:
-        blocks = list(self.blocks(self.upstream.fragments(number)))
-        block = concat(self.device, [part for spans in blocks for part in self.fetch(spans, None)])
-        nbytes = sum(span.nbytes for spans in blocks for span in spans)
-        return list(self.divided(self.op.apply(block), nbytes)) if block.rows else []
+        fragments = list(self.upstream.fragments(number))
+        nbytes, blocks = sum(each.nbytes for each in fragments), list(self.blocks(fragments))
+        if len(blocks) > 1 and self._reads_files():
+            self._check_room(fragments, nbytes)
+        try:
+            parts = (part for spans in blocks for part in self._parts(spans))
+            block = concat(self.device, list(parts))
+            return list(self.divided(self.op.apply(block), nbytes)) if block.rows else []
+        except MemoryError:
+            raise self._too_large("all rows") from None
+
+    def _parts(self, spans: list[Span]) -> Iterator[Block]:
+        """Without the rows that a filter has dropped."""
+        return (part.trimmed() for part in self.fetch(spans, None))
+
+    def _reads_files(self) -> bool:
+        """Rows that are in memory already may need no more of it."""
+        return not any(isinstance(op, Frame | Generate | MemoryCache) for op in self.node.ops())
+
+    def _check_room(self, fragments: list[Fragment], estimate: int) -> None:
+        """The rows are held twice while they are joined.
+
+        The estimate knows of no filter or ``select``, so a sample has the last word.
+        """
+        if 2 * estimate <= (available := self.device.available()):
+            return
+        sample = fragments[:: -(-len(fragments) // _SAMPLE)]
+        measured = sum(part.nbytes for each in sample for part in self._parts([Span(each)]))
+        needed = 2 * estimate * measured // max(sum(each.nbytes for each in sample), 1)
+        if needed > available:
+            raise self._too_large(f"about {needed >> 20:,} MiB, where {available >> 20:,} are free")
+
+    def _too_large(self, amount: str) -> DeviceError:
+        order = ", ".join('"' + name.replace('"', '""') + '"' for name in self.op.columns)
+        return DeviceError(
+            f"sort does not fit the memory of {self.device.name}: it must hold {amount}. Sort your "
+            "list of Parquet files once, with Spark or as follows, and read the result without "
+            f"sort:\n    import duckdb; duckdb.read_parquet(files).order({order!r})"
+            ".write_parquet('sorted.parquet')"
+        )
