@@ -15,6 +15,7 @@ from ..ops.shuffle import FixOrder, Shuffle, UniformShuffle
 from ..ops.sort import Sort
 from ..ops.tokenize import Tokenize
 from ..ops.window import Window
+from ..ops.window_along import WindowAlong
 from . import (
     blockwise,
     cache,
@@ -25,6 +26,7 @@ from . import (
     repeat,
     row_index,
     rowwise,
+    short_series,
     shuffle,
     slices,
     sort,
@@ -55,6 +57,7 @@ _PLANNERS: dict[type, type[Planner[Op]]] = {
     Concat: concat.ConcatPlanner,
     Mix: mix.MixPlanner,
     Window: window.WindowPlanner,
+    WindowAlong: short_series.WindowAlongPlanner,
     Interleave: interleave.InterleavePlanner,
 }
 

@@ -16,7 +16,7 @@ from .fragments import Fragment, Span, edges_of
 from .memo import MEMO, Fact, LazyList
 from .merging import interleaved
 from .planner import Planner, Spans
-from .sources import Place, read_places, take_rows
+from .sources import Place, only, read_places, take_rows
 
 
 class _Contents:
@@ -41,19 +41,29 @@ class CachePlanner(Planner[MemoryCache]):
         yield read_places(self.device, spans, self._places(spans), wanted)
 
     def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
-        spans = list(map(Span, list(self.fragments(0))))
-        for block in self.blocks(span.fragment for span in spans):
-            self._places(block)
-        places, edges = self._places(spans), edges_of(spans)
+        if (block := self.resident(wanted)) is not None:
+            return block.take(self.device.upload(rows))
+        places, edges = self._filled()
         shifts = np.array([place.first for place in places]) - edges[:-1]
         blocks = {block: i for i, block in enumerate(dict.fromkeys(p.block for p in places))}
-        if len(blocks) == 1 and not shifts.any():
-            return take_rows(self.device, places[0].block, rows, wanted)
         fragments = np.searchsorted(edges, rows, "right") - 1
         owners = np.array([blocks[place.block] for place in places])[fragments]
         rows = rows + shifts[fragments]
         parts = [take_rows(self.device, b, rows[owners == i], wanted) for b, i in blocks.items()]
         return interleaved(self.device, parts, owners)
+
+    def resident(self, wanted: Wanted) -> Block | None:
+        places, edges = self._filled()
+        block = places[0].block
+        in_order = places == [(block, first) for first in edges[:-1].tolist()]
+        return only(block, wanted) if in_order and block.device is self.device else None
+
+    def _filled(self) -> tuple[list[Place], Host]:
+        """The place of every fragment, and their edges among all the rows."""
+        spans = list(map(Span, list(self.fragments(0))))
+        for block in self.blocks(span.fragment for span in spans):
+            self._places(block)
+        return self._places(spans), edges_of(spans)
 
     def _places(self, spans: Spans) -> list[Place]:
         with MEMO.exclusive(contents := self._contents()):

@@ -98,6 +98,10 @@ class Planner(ABC, Generic[OpT]):
         """The rows at these positions of a pass, for the ops that a uniform shuffle may follow."""
         raise NotImplementedError
 
+    def resident(self, wanted: Wanted) -> Block | None:
+        """All the rows, if they lie in order in one block on the device."""
+        return None
+
     # What follows is the same for every op.
 
     @property

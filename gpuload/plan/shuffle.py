@@ -17,11 +17,14 @@ from ..formats import randomness
 from ..formats.randomness import permutation
 from ..ops.op import Wanted
 from ..ops.shuffle import Shuffle
+from .cache import CachePlanner
 from .fragments import Fragment, Span, edges_of
 from .planner import Names, Spans, joined_columns
-from .repeat import RelabelPlanner
+from .repeat import RelabelPlanner, RepeatPlanner
+from .window import WindowPlanner
 
 _ENOUGH_TO_MIX = 4  # Row groups in a block.
+_ENOUGH_SERIES = 32  # In a block of windows.
 _POOR = "this shuffle mixes poorly"
 
 
@@ -39,6 +42,7 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
     def _permuted(self, fragments: list[Fragment], key: int) -> Iterator[Fragment]:
         groups = [list(group) for _, group in groupby(fragments, lambda each: each.group)]
         sizes = [sum(each.nbytes for each in group) for group in groups]
+        self._warn_of_few_series()
         self._warn_if_coarse(len(fragments), sizes)
         for number in permutation(CPU, len(groups), key).tolist():
             group = groups[number]
@@ -58,6 +62,23 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
                         "Shuffle before repeat(), and use cache() between a function and a shuffle",
                     )
                 yield fragment
+
+    def _warn_of_few_series(self) -> None:
+        """The windows of a block are neighbours, which only many series make unlike each other."""
+        planner = self.upstream
+        while planner.op.commutes or isinstance(planner, CachePlanner | RepeatPlanner):
+            planner = planner.upstream
+        if not (isinstance(planner, WindowPlanner) and planner.traits.stable):
+            return
+        total = sum(each.nbytes for each in planner.fragments(0))
+        share = self.traits.block_bytes / max(total, 1)
+        if share < 0.5 and (series := planner.series_in_a_block()) < _ENOUGH_SERIES:
+            self.warn(
+                _POOR,
+                f"a batch's windows come from one stretch of about {share:.0%} of the rows, with "
+                f"{series} series. Pass block_bytes={total}, or put cache() or cache(path) before "
+                "window and use shuffle(uniform=True)",
+            )
 
     def _warn_if_coarse(self, fragments: int, sizes: list[int]) -> None:
         total, limit = sum(sizes), self.traits.block_bytes

@@ -37,22 +37,24 @@ class Place(NamedTuple):
     first: int
 
 
+def only(block: Block, wanted: Wanted) -> Block:
+    return block.select(None if wanted is None else [n for n in block.stored if n in wanted])
+
+
 def read_places(device: Device, spans: Spans, places: Sequence[Place], wanted: Wanted) -> Block:
     """Within one block that is already on the device, this copies no value."""
     parts = []
     for block, group in groupby(zip(places, spans, strict=True), lambda pair: pair[0].block):
         starts, stops = zip(*((p.first + s.start, p.first + s.end) for p, s in group), strict=True)
         with block.device.working("slice"):
-            names = None if wanted is None else [name for name in block.stored if name in wanted]
-            part = block.select(names).slices(starts, stops)
+            part = only(block, wanted).slices(starts, stops)
         parts.append(part.to(device))
     return concat(device, parts)
 
 
 def take_rows(device: Device, block: Block, rows: Host, wanted: Wanted) -> Block:
     with block.device.working("slice"):
-        names = None if wanted is None else [name for name in block.stored if name in wanted]
-        part = block.select(names).take(block.device.upload(rows))
+        part = only(block, wanted).take(block.device.upload(rows))
     return part.to(device)
 
 
@@ -76,6 +78,9 @@ class FramePlanner(ResidentPlanner[Frame]):
 
     def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
         return take_rows(self.device, self.op.block, rows, wanted)
+
+    def resident(self, wanted: Wanted) -> Block | None:
+        return only(self.op.block, wanted) if self.op.block.device is self.device else None
 
 
 class GeneratePlanner(ResidentPlanner[Generate]):

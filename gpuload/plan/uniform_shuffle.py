@@ -8,11 +8,14 @@ from typing import NamedTuple
 from ..columns.block import Block
 from ..devices import CPU, Host
 from ..formats import estimates, randomness
+from ..ops.cache import DiskCache, MemoryCache
+from ..ops.frame import Frame
 from ..ops.op import Wanted
 from ..ops.shuffle import UniformShuffle
 from .fragments import Fragment, Span, edges_of
 from .memo import MEMO, Fact
 from .planner import Names, Planner, Spans, joined
+from .window import WindowPlanner
 
 _LENGTHS = Fact[dict[str, Host]]()
 
@@ -33,11 +36,19 @@ class UniformShufflePlanner(Planner[UniformShuffle]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         spans = self.upstream.counted(number)
         pass_ = _Pass(number, spans, rows := int(edges_of(spans)[-1]))
-        nbytes = sum(span.nbytes for span in spans)
+        nbytes = round(sum(span.nbytes for span in spans) * self._overlap(number)) if rows else 0
         size = estimates.fragment_rows(rows, nbytes, self.traits.block_bytes)
         for first in range(0, rows, size):
             count, key = min(size, rows - first), (self.op.seed, number, first)
             yield Fragment(_Range(pass_, first), nbytes * count // rows, count, first, key=key)
+
+    def _overlap(self, number: int) -> float:
+        """Windows that are drawn from far apart no longer share their rows."""
+        planner, overlap = self.upstream, 1.0
+        while not isinstance(planner.op, Frame | MemoryCache | DiskCache):
+            overlap *= planner.overlap(number) if isinstance(planner, WindowPlanner) else 1
+            planner = planner.upstream
+        return overlap
 
     def positions(self, spans: Spans) -> Host:
         """Where these rows are in the input."""

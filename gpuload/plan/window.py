@@ -3,11 +3,12 @@
 A fragment holds the windows that start in one input fragment. It is read with as many of the
 following rows as its last window may reach, so no fragment needs the one before it: only the row
 at which its first series began. A pass in order learns that on the way; any other asks the index.
-So do windows that depend on where their series ends.
+So do windows that depend on where their series ends, and those that a uniform shuffle takes.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count, groupby
 from typing import NamedTuple
@@ -15,18 +16,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..columns.block import Block, concat, empty
-from ..devices import Host
+from ..columns.spans import offsets_of, ranges
+from ..devices import CPU, Host
 from ..formats import index
 from ..formats.identity import index_key
 from ..ops.map_rows import MapRows
-from ..ops.op import Wanted
+from ..ops.op import Op, Wanted
 from ..ops.slide import Runs, Windows
 from ..ops.window import Window
 from .fragments import Fragment, Span, Uncounted, edges_of
-from .memo import MEMO, LazyList
+from .memo import MEMO, Fact, LazyList
 from .planner import Names, Planner, Spans
 from .rowwise import RowPlanner
 from .series import SeriesScan
+from .short_series import ShortSeries
 
 
 class _Input(NamedTuple):
@@ -35,6 +38,7 @@ class _Input(NamedTuple):
     fragments: LazyList[Fragment]
     firsts: list[int]
     series: SeriesScan
+    short: ShortSeries
 
 
 class _Origin(NamedTuple):
@@ -42,10 +46,24 @@ class _Origin(NamedTuple):
     number: int
 
 
+class _Table(NamedTuple):
+    """All the windows of a pass."""
+
+    number: int
+    lengths: Host  # Of the series.
+    runs: Runs
+    offsets: Host  # The position of each series' first window.
+
+
+_TABLE = Fact[_Table]()
+_Read = Callable[[Planner[Op], Wanted], Iterator[Block]]
+
+
 class WindowPlanner(Planner[Window]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         fragments = LazyList(partial(self.upstream.fragments, number))
-        source, place = _Input(fragments, [0], SeriesScan(self.op.rule)), count()
+        source = _Input(fragments, [0], SeriesScan(self.op.rule), ShortSeries(self.op.slide))
+        place = count()
         # One group a block: a shuffle keeps it together, and its fragments share their overlaps.
         for group, spans in enumerate(self.blocks(fragments)):
             for each, _, _ in spans:
@@ -67,12 +85,50 @@ class WindowPlanner(Planner[Window]):
         by_pass = groupby(spans, lambda span: span.fragment.origin_as(_Origin).source.series)
         yield concat(self.device, [self._windows(list(some), wanted) for _, some in by_pass])
 
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
+        table, upload = self._table(number), self.device.upload
+        owners = np.searchsorted(table.offsets, rows, "right") - 1
+        found = self.op.slide.pick(CPU, table.runs, owners, rows - table.offsets[owners])
+        starts, failures = found.starts, {}
+        if (block := self.upstream.resident(self.needs(wanted))) is None:
+            held, starts = _union(found.starts, found.stops)
+            block, failures = self._rows(lambda p, w: iter([p.take(held, w, number)]), wanted)
+        arrays = {"starts": upload(starts), "lengths": upload(found.lengths)}
+        self._raise_if_held(windows := replace(found, device=self.device, **arrays), failures)
+        return self.op.apply(block, windows)
+
+    def overlap(self, number: int) -> float:
+        """About how many windows reach over each row of the input."""
+        table = self._table(number)
+        reaches = np.minimum(table.lengths, self.op.slide.reach)
+        reached = sum((table.runs.counts * reaches).tolist())
+        return float(reached / max(int(table.lengths.sum()), 1))
+
+    def _table(self, number: int) -> _Table:
+        number = 0 if self.traits.stable else number
+        with MEMO.exclusive(self.node):
+            if (table := MEMO.get(self.node, _TABLE)) is None or table.number != number:
+                source, last = list(self.fragments(number))[-1].origin_as(_Origin)
+                with MEMO.exclusive(source.series):
+                    self._scan(source, rows := self._first_row(source, last + 1))
+                lengths = np.diff(begins := source.series.starts, append=rows)
+                runs = self.op.slide.runs(np, begins, begins + lengths)
+                table = _Table(number, lengths, runs, offsets_of(CPU, runs.counts))
+            return MEMO.put(self.node, _TABLE, table)
+
+    def series_in_a_block(self) -> int:
+        """How many the first block has. It is read only if the index cannot tell."""
+        source, last = next(self.blocks(self.fragments(0)))[-1].fragment.origin_as(_Origin)
+        with MEMO.exclusive(source.series):
+            self._scan(source, stop := self._first_row(source, last + 1))
+            return int(np.searchsorted(source.series.starts, stop))
+
     def _windows(self, spans: Spans, wanted: Wanted) -> Block:
         origins = [span.fragment.origin_as(_Origin) for span in spans]
         source, found = origins[0].source, []
         with MEMO.exclusive(source.series):
             parts = self._with_overlaps(source, {origin.number for origin in origins})
-            block, failures = self._rows(list(parts.values()), wanted)
+            block, failures = self._rows(_streaming(list(parts.values())), wanted)
             first, stop = self._first_row(source, min(parts)), self._end_of(source, parts)
             if block.rows == stop - first:  # The rows are consecutive, so they show the series.
                 source.series.feed(block, first)
@@ -138,6 +194,9 @@ class WindowPlanner(Planner[Window]):
         low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, stop)
         begins = starts[low:high]
         ends = np.minimum(np.append(starts[low + 1 : high + 1], limit)[: len(begins)], limit)
+        if (short := source.short).admits([number]):
+            short.add((ends - begins)[begins >= first], stop - first)
+            short.judge(self, lambda: source.fragments.get(len(short.seen)) is None)
         return np.stack(self.op.slide.runs_within(begins, ends, first, stop))
 
     def _scan(self, source: _Input, stop: float) -> None:
@@ -151,7 +210,7 @@ class WindowPlanner(Planner[Window]):
                     break
                 known = all(span.fragment.rows is not None for span in spans)
                 if not known or first + edges_of(spans)[-1] > series.rows:
-                    series.feed(self._rows(spans, keys)[0], first)
+                    series.feed(self._rows(_streaming(spans), keys)[0], first)
                 first += int(edges_of(spans)[-1])
             else:
                 series.finish(series.starts)
@@ -175,12 +234,12 @@ class WindowPlanner(Planner[Window]):
         gap = rule.gap(schema[names[-1]].type) if rule.time and schema else rule.max_gap
         return index_key(planner.node.ops()), index.series_name(names, len(rule.by), gap)
 
-    def _rows(self, spans: Spans, wanted: Wanted) -> tuple[Block, dict[int, Exception]]:
+    def _rows(self, read: _Read, wanted: Wanted) -> tuple[Block, dict[int, Exception]]:
         """The input's rows. The errors of a ``map_rows`` wait until a window holds their row."""
         planner = self.upstream
         if not (isinstance(planner, RowPlanner) and isinstance(planner.op, MapRows)):
-            return concat(self.device, list(self.fetch(spans, wanted))), {}
-        block = planner.upstream.read(spans, None)
+            return concat(self.device, list(self.prepared(read(planner, self.needs(wanted))))), {}
+        block = concat(self.device, list(read(planner.upstream, None)))
         if not block.rows:
             return block, {}
         mapped, failures = planner.op.attempt(block, self.context, self.op.rule.columns)
@@ -193,3 +252,15 @@ class WindowPlanner(Planner[Window]):
             inside = (windows.starts <= row) & (windows.stops > row)
             if (inside & ((row - windows.starts) % windows.stride == 0)).any():
                 raise error
+
+
+def _streaming(spans: Spans) -> _Read:
+    return lambda planner, wanted: planner.stream(spans, wanted)
+
+
+def _union(starts: Host, stops: Host) -> tuple[Host, Host]:
+    """The rows that lie in any of these ranges, in order, and where each range starts in them."""
+    order = np.argsort(starts)
+    ends = np.maximum.accumulate(stops[order])
+    rows = ranges(CPU, np.maximum(starts[order], np.append(0, ends[:-1])), ends)
+    return rows, np.searchsorted(rows, starts)
