@@ -8,7 +8,7 @@ from . import devices
 from .batches import Batches
 from .errors import one_of, whole
 from .not_an_array import NotAnArray
-from .progress import bar
+from .progress import counter
 from .runtime.engine import Engine, Options
 from .runtime.handoff import FENCES, check_framework
 from .runtime.stats import Stats
@@ -89,8 +89,10 @@ class Loader(NotAnArray):
             yield from engine.epoch()
             return
         total, now = None if engine.endless else engine.length(), engine.upcoming
+        count: Callable[[Any], Any]
         title = f"epoch {now.epoch}"
-        yield from bar(engine.epoch(), desc=title, total=total, initial=now.batches, unit="batch")
+        with counter(desc=title, total=total, initial=now.batches, unit="batch") as count:
+            yield from engine.epoch(count)
 
     def __len__(self) -> int:
         """The exact number of steps on this rank, in the epoch in progress or to come."""

@@ -2,7 +2,8 @@
 
 import functools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,9 +16,19 @@ def _tqdm() -> Any:
     return type("tqdm", (tqdm,), {"monitor_interval": 0})  # That thread would outlive a loader.
 
 
-def bar(items: Iterable[T], **options: Any) -> Iterator[T]:
-    """An item counts once it is handed out, since a trainer does not ask again after the last."""
-    with _tqdm()(items, **options) as shown:
-        for item in items:
+@contextmanager
+def counter(**options: Any) -> Iterator[Callable[[T], T]]:
+    """Show a bar, and give a function that counts an item and returns it."""
+    with _tqdm()(**options) as shown:
+
+        def count(item: T) -> T:
             shown.update()
-            yield item
+            return item
+
+        yield count
+
+
+def bar(items: Sequence[T], **options: Any) -> Iterator[T]:
+    count: Callable[[T], T]
+    with counter(total=len(items), **options) as count:
+        yield from map(count, items)

@@ -1,6 +1,7 @@
 """Short-lived helper threads, and a way to stop the work that they do."""
 
 import contextvars
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,8 +10,15 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+class Stop:
+    """Asks background work to end. Unlike an ``Event`` it has no lock for an interrupt to keep."""
+
+    requested = False
+
+
 _width = contextvars.ContextVar("width", default=1)
-_stop = contextvars.ContextVar[threading.Event | None]("stop", default=None)
+_stop = contextvars.ContextVar[Stop | None]("stop", default=None)
 
 
 class Stopped(BaseException):
@@ -18,8 +26,8 @@ class Stopped(BaseException):
 
 
 @contextmanager
-def allowed(width: int, stop: threading.Event | None = None) -> Iterator[None]:
-    """Let the work inside use ``width`` threads, until ``stop`` is set."""
+def allowed(width: int, stop: Stop | None = None) -> Iterator[None]:
+    """Let the work inside use ``width`` threads, until ``stop`` is requested."""
     tokens = _width.set(width), _stop.set(stop)
     try:
         yield
@@ -34,12 +42,33 @@ def width() -> int:
 
 def checkpoint() -> None:
     stop = _stop.get()
-    if stop is not None and stop.is_set():
+    if stop is not None and stop.requested:
         raise Stopped
 
 
+def when_free(lock: "threading.RLock") -> "threading.RLock":
+    """Return a lock for a ``with`` statement. Background work waits here, where it can be stopped.
+
+    The lock's own ``with`` is the only way to take it that an interrupt cannot leave half done.
+    """
+    if _stop.get() is not None:
+        while not lock.acquire(timeout=0.1):
+            checkpoint()
+        lock.release()
+    return lock
+
+
+class cached_property(functools.cached_property[T]):
+    """As in Python 3.12. That of 3.11 has one lock for all instances, which a fork leaves held."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = None) -> list[R]:
-    """Map in order; the earliest item's exception wins.
+    """Map in order; an interrupt wins, and then the earliest item's exception.
 
     Unlike an executor's, these threads end with the call and stop between two items, so that
     neither a dropped loader nor the interpreter's exit waits for a queue of tasks.
@@ -55,7 +84,7 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
                 checkpoint()
                 results[index] = work(items[index])
             except BaseException as error:
-                failures[index] = error
+                failures[-1 if isinstance(error, KeyboardInterrupt) else index] = error
             if failures:
                 return
 
@@ -65,10 +94,13 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
         )
         for _ in range(min(threads or width(), len(items)) - 1)
     ]
-    for helper in helpers:
-        helper.start()
-    contextvars.copy_context().run(serve)
-    for helper in helpers:
+    try:
+        for helper in helpers:
+            helper.start()
+        contextvars.copy_context().run(serve)
+    except BaseException as interrupt:
+        failures[-1] = interrupt
+    for helper in filter(threading.Thread.is_alive, helpers):
         helper.join()
     if not failures:
         return results

@@ -1,6 +1,7 @@
 """One function, compiled for CPU threads or for a CUDA grid."""
 
 import inspect
+import os
 import re
 import zlib
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 Ints = Annotated[Any, np.int64, "in"]
@@ -20,6 +22,13 @@ Int32sOut = Annotated[Any, np.int32, "out"]
 FlagsOut = Annotated[Any, np.bool_, "out"]
 
 Body = Callable[..., None]
+
+# A fork waits for a compilation in another thread, whose lock the child would never get.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 _ENTRY = """
 def {name}(items, arguments):
@@ -40,13 +49,18 @@ class Kernel:
     def __init__(self, body: Body) -> None:
         self.body = body
         self.name = body.__name__
+        self._cpu: Body | None = None
         self._annotations = list(inspect.get_annotations(body).values())[2:-1]
         self.dtypes = [
             None if note is int else np.dtype(note.__metadata__[0]) for note in self._annotations
         ]
 
-    @cached_property
+    @property
     def cpu(self) -> Body:
+        self._cpu = self._cpu or self._for_cpu()  # Python 3.11's cached_property has a lock.
+        return self._cpu
+
+    def _for_cpu(self) -> Body:
         def parameter(note: Any) -> Any:
             if note is int:
                 return types.int64

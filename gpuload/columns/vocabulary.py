@@ -3,7 +3,6 @@
 import hashlib
 import threading
 from collections.abc import Mapping, Set
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..kernels.lookup import (
     insert_integers,
     insert_strings,
 )
+from ..threads import cached_property
 from .arrow import leaves
 from .column import Column, Lists, Values, leaf_of, levels, with_leaf
 from .gather import trim

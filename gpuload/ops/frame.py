@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from ..columns.block import Block
 from ..devices import CPU
 from ..formats.estimates import BLOCK_BYTES
 from ..formats.identity import block_digest, call
 from ..schema import Schema
+from ..threads import cached_property
 from .op import Node, Op, Traits
 
 

@@ -116,6 +116,7 @@ class Reader:
         prefetcher = Prefetcher(groups, self._ahead, thread_count(), "petastorm")
         self._resources.callback(prefetcher.join)
         self._resources.callback(prefetcher.stop)
+        prefetcher.start()
         return chain.from_iterable(prefetcher)
 
     def __iter__(self) -> Self:

@@ -34,6 +34,9 @@ class CachePlanner(Planner[MemoryCache]):
     def _contents(self) -> _Contents:
         return MEMO.learn(self.node, _CONTENTS, partial(_Contents, self.upstream))
 
+    def may_read_early(self) -> bool:
+        return self._contents().merged or self.upstream.may_read_early()
+
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         return iter(self._contents().fragments)
 

@@ -25,6 +25,9 @@ _CHANGES = {"data": "its data has", "steps": "its steps have", "code": "a functi
 class DiskCachePlanner(Planner[DiskCache]):
     """A fragment's origin is its number, which means the same to the writer and to every reader."""
 
+    def may_read_early(self) -> bool:
+        return type(self.context.peek(self.node)) is _Reader
+
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         return self.context.held(self.node, self._open).fragments()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..context import Context
 from ..formats.randomness import batches_key
 from ..formats.state import Anchor, Position
 from ..ops.take import Take
+from ..threads import cached_property
 from .build import planner_of
 from .memo import MEMO
 from .recipe import Loop, Recipe
@@ -87,6 +88,9 @@ class EpochPlan:
                     schedule = schedule.resized(steps, world)
                 self._schedules = {(number, start.worlds): schedule}
             return schedule
+
+    def may_read_early(self) -> bool:
+        return self._planner.may_read_early()
 
     def forget(self) -> None:
         """Let go of the pass at hand, whose fragments may carry rows."""

@@ -1,12 +1,12 @@
-"""All that this process has learnt of the data, in one object with one lock."""
+"""All that this process has learnt of the data, in one object."""
 
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import islice
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from .. import threads
 
@@ -20,7 +20,7 @@ class Fact(Generic[T]):
 class Memo:
     """Facts about nodes and fragments, which never change. A fact is forgotten with its subject.
 
-    So a value must not refer to its own subject. The lock is never held while data is read.
+    So a value must not refer to its own subject.
     """
 
     def __init__(self) -> None:
@@ -29,14 +29,13 @@ class Memo:
         os.register_at_fork(after_in_child=self._start)  # A child has none of the busy threads.
 
     def _start(self) -> None:
-        self._lock, self._busy = threading.Condition(), dict[object, int]()
+        self._locks = weakref.WeakKeyDictionary[object, Any]()
 
     def get(self, subject: object, fact: Fact[T]) -> T | None:
         return cast(T | None, self._facts.get(subject, {}).get(fact))
 
     def put(self, subject: object, fact: Fact[T], value: T) -> T:
-        with self._lock:
-            self._facts.setdefault(subject, {})[fact] = value
+        self._facts.setdefault(subject, {})[fact] = value
         return value
 
     def learn(self, subject: object, fact: Fact[T], find: Callable[[], T]) -> T:
@@ -47,22 +46,9 @@ class Memo:
             value = self.get(subject, fact)
             return self.put(subject, fact, find()) if value is None else value
 
-    @contextmanager
-    def exclusive(self, subject: object) -> Iterator[None]:
+    def exclusive(self, subject: object) -> AbstractContextManager[object]:
         """Let one thread at a time work on a subject."""
-        thread = threading.get_ident()
-        nested = self._busy.get(subject) == thread
-        try:
-            with self._lock:
-                while self._busy.setdefault(subject, thread) != thread:
-                    self._lock.wait(0.1)
-                    threads.checkpoint()
-            yield
-        finally:
-            with self._lock:
-                if not nested and self._busy.get(subject) == thread:
-                    del self._busy[subject]
-                    self._lock.notify_all()
+        return threads.when_free(self._locks.setdefault(subject, threading.RLock()))
 
 
 MEMO = Memo()

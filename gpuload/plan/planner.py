@@ -102,6 +102,10 @@ class Planner(ABC, Generic[OpT]):
         """All the rows, if they lie in order in one block on the device."""
         return None
 
+    def may_read_early(self) -> bool:
+        """Whether its rows may be read unasked: that runs no user's code and costs no request."""
+        return self.op.reproducible and all(each.may_read_early() for each in self.inputs)
+
     # What follows is the same for every op.
 
     @property

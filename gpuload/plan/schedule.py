@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice, pairwise
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..batching.batchers import ByLength, Chosen, Cuts
 from ..devices import Host
 from ..formats.randomness import surplus_key, uniform
 from ..formats.state import Anchor
+from ..threads import cached_property
 from .fragments import Fragment, Span
 from .memo import LazyList
 from .shards import Deal, Pass, Shard, deals

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby, islice
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..formats import estimates
 from ..formats.randomness import uniform
 from ..formats.state import Anchor
 from ..ops.op import Op
+from ..threads import cached_property
 from .fragments import Fragment, Span, between, blocks, edges_of
 from .planner import Planner
 

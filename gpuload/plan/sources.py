@@ -20,6 +20,9 @@ _ROW_GROUPS = Fact[list[Fragment]]()
 
 
 class ScanPlanner(Planner[Scan]):
+    def may_read_early(self) -> bool:
+        return not any(file.storage.remote for file, _ in self.op.source.groups[:1])
+
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         extents = self.op.source.extents()
         found = (Fragment(r, nbytes, r.stop - r.start, group) for r, nbytes, group in extents)

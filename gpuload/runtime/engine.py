@@ -1,10 +1,9 @@
 """A loader's private half: its epochs, and the threads that serve them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from .. import threads
@@ -15,9 +14,11 @@ from ..formats.state import Position, Progress, Setting
 from ..ops.repeat import Repeat
 from ..plan.epochs import EpochPlan
 from ..plan.recipe import Recipe
+from ..threads import cached_property
 from . import environment, ranks
 from .feed import Feed
 from .handoff import Handoff, handoff
+from .prefetch import CLOSED
 from .stats import Meter
 
 
@@ -39,9 +40,8 @@ class Engine:
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options, self.meter = recipe, options, Meter()
-        self._progress = Progress()
+        self._progress = Progress()  # A feed has its own, which counts instead.
         self._feed: Feed | None = None
-        self._batches = 0  # Kept apart from the progress, because it changes with every batch.
         self._turn: object | None = None  # Identifies the loop that is running.
         self._begun = False  # Whether a loop has run in this epoch since the position was set.
         self._loaded: Mapping[str, Any] | None = None  # A state that no loop has used yet.
@@ -101,14 +101,13 @@ class Engine:
 
     @property
     def progress(self) -> Progress:
-        position = self._progress.position if self._feed is None else self._feed.position
-        return Progress(self._progress.epoch, self._batches, position)
+        return feed.progress if (feed := self._feed) else self._progress
 
     @property
     def upcoming(self) -> Progress:
         """Like ``progress``, but past an epoch that was broken off."""
         broken = self._begun and self._turn is None
-        return Progress(self._progress.epoch + 1) if broken else self.progress
+        return Progress(self.progress.epoch + 1) if broken else self.progress
 
     @property
     def endless(self) -> bool:
@@ -117,8 +116,7 @@ class Engine:
 
     def _move_to(self, progress: Progress) -> None:
         self.stop()
-        self._progress, self._batches = progress, progress.batches
-        self._begun, self._loaded = False, None
+        self._progress, self._begun, self._loaded = progress, False, None
 
     def _counting(self, count: Any, *arguments: Any) -> Any:
         """Work in the caller's thread, and hold nothing open afterwards unless a feed does."""
@@ -165,61 +163,66 @@ class Engine:
         now = self.upcoming
         return now.batches + self._counting(self._plan.count, now.epoch, now.position)
 
-    def epoch(self) -> Iterator[Any]:
+    def epoch(self, *watchers: Callable[[Any], Any]) -> Iterator[Any]:
+        """Run one loop. Each batch goes through the recipe's functions and then ``watchers``."""
         self._find_ranks()
         ranks.warn_of_twins(self.options.world_size)
         if self._begun:
-            self.set_epoch(self._progress.epoch + 1)
-        steps, functions = self.options.steps, self.recipe.functions
-        if self._feed is None:
-            self._plan.context.device.open(self)
-            number, start = self._progress.epoch if steps is None else 0, self._progress.position
-            self._feed = Feed(
-                self._plan, number, start, self._handoff, self.options.prefetch, self.meter
-            )
+            self.set_epoch(self.progress.epoch + 1)
         batch: Any
-        feed, turn, finished = self._feed, object(), False
-        self._turn, self._begun, self._loaded = turn, True, None
+        steps, functions = self.options.steps, (*self.recipe.functions, *watchers)
+        feed, turn = self._ready_feed(), object()
         try:
-            while self._batches != steps and (batch := feed.next()) is not None:
-                self._batches += 1
+            self._feed, self._turn, self._begun, self._loaded = feed, turn, True, None
+            feed.start()
+            while feed.batches != steps and (batch := feed.next()) is not None:
                 for function in functions:
                     batch = function(batch)
-                yield batch
+                if self._turn is turn:
+                    feed.batches += 1  # Python looks for no signal between this and the yield.
+                    yield batch
                 if self._turn is not turn:
-                    raise StateError(
-                        "this loop cannot go on: its loader was closed or began another"
-                    )
-            if steps is not None and self._batches < steps:
+                    break
+            if self._turn is not turn:
+                raise StateError(CLOSED)
+            if steps is not None and feed.batches < steps:
                 raise DataError(
                     f"steps={steps} cannot be reached, since the dataset has no batches"
                 )
-            finished = True
+            self._finish(feed)
         finally:
-            if self._turn is turn:
-                self._end(finished)
+            if self._turn is turn or self._feed is None:
+                self.stop()
 
-    def _end(self, finished: bool) -> None:
-        now = self.progress
-        if not finished:
-            self.stop()
-        elif self.options.steps is None:
-            self._move_to(Progress(now.epoch + 1))
-        else:  # The feed runs on, ready for the next loop.
-            self._progress, self._batches = Progress(now.epoch + 1, 0, now.position), 0
+    def _ready_feed(self) -> Feed:
+        if self._feed is not None and self._feed.is_usable():
+            return self._feed
+        self.stop()
+        self._plan.context.device.open(self)
+        sliced, prefetch = self.options.steps is not None, self.options.prefetch
+        return Feed(self._plan, self._progress, sliced, self._handoff, prefetch, self.meter)
+
+    def _finish(self, feed: Feed) -> None:
+        if self.options.steps is not None:  # The feed runs on, ready for the next loop.
+            feed.next_slice()
             self._turn, self._begun = None, False
+        elif feed.following is not None:
+            self._feed, feed.following, self._turn, self._begun = feed.following, None, None, False
+            feed.close()
+        else:
+            self._move_to(Progress(feed.progress.epoch + 1))
 
     def stop(self) -> None:
-        """Stop the threads, and keep the position."""
-        self._progress, feed = self.progress, self._feed
-        self._feed = self._turn = None
-        if feed is not None:
+        """Stop the threads, and keep the position. If this is interrupted, it may be repeated."""
+        self._turn = None
+        if (feed := self._feed) is not None:
             feed.close()
+            self._progress, self._feed = feed.progress, None
+        if "_plan" in vars(self):
             self._plan.forget()
             self._plan.context.close()
 
     def close(self) -> None:
-        if "_plan" in vars(self) and self._pid == os.getpid():  # A forked child has no threads.
-            self.stop()
-            self._plan.forget()
+        self.stop()
+        if "_plan" in vars(self) and self._pid == os.getpid():  # A child cannot use its GPU.
             self._plan.context.device.close(self)

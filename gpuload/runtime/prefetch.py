@@ -1,72 +1,136 @@
 """Running a generator ahead of its consumer, in a thread."""
 
 import threading
-from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 from .. import threads
+from ..errors import StateError
 
 T = TypeVar("T")
 
+CLOSED = "this loop cannot go on: its loader was closed or began another"
 _PATIENCE = 2.0  # Seconds to wait for a user's function, which nothing can interrupt.
 
 
 class Prefetcher(Generic[T]):
-    """At most ``depth`` items are waiting or being made. An error is raised in its turn."""
+    """At most ``depth`` items are waiting or being made. An error is raised in its turn.
 
-    def __init__(self, source: Generator[T, None, None], depth: int, width: int, name: str) -> None:
-        self._ready: deque[T] = deque()
-        self._depth, self._finished = depth, False
+    The threads meet only in ``SimpleQueue``s, which an interrupt cannot leave locked, and which a
+    signal handler or a finalizer may enter.
+
+    Args:
+        width: The threads that the source may use.
+        prepare: Called first in each new thread.
+    """
+
+    def __init__(
+        self,
+        source: Generator[T, None, None],
+        depth: int,
+        width: int,
+        name: str,
+        prepare: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._source, self._depth, self._width, self._name = [source], depth, width, name
+        self._prepare = prepare
+        self._ready = SimpleQueue[list[T]]()  # An empty list ends it.
+        self._room = SimpleQueue[None]()  # A ticket for each item that may be made.
         self._failure: list[BaseException] = []
-        self._changed, self._stop = threading.Condition(), threading.Event()
-        self._thread = threading.Thread(
-            target=self._work, args=(source, width), name=f"gpuload-{name}", daemon=True
-        )
-        self._thread.start()
+        self._stop = threads.Stop()
+        self._threads: list[threading.Thread] = []
+        self.exhausted = False
 
-    def _work(self, source: Generator[T, None, None], width: int) -> None:
-        try:
-            with threads.allowed(width, self._stop):
-                for item in source:
-                    with self._changed:
-                        self._ready.append(item)
-                        del item
-                        self._changed.notify_all()
-                        self._changed.wait_for(self._may_go_on)
-                    threads.checkpoint()
-        except BaseException as error:
-            if not self._stop.is_set():
-                self._failure.append(error)
-        finally:
-            with self._changed:
-                self._finished = True
-                self._changed.notify_all()
-            source.close()
+    @property
+    def failed(self) -> bool:
+        return bool(self._failure)
 
-    def _may_go_on(self) -> bool:
-        return len(self._ready) < self._depth or self._stop.is_set()
+    def head_start(self) -> None:
+        """Before ``start``, make the first item in a thread that then ends."""
+        if not self._threads:
+            self._spawn(self._make_first)
+
+    def start(self, on_idle: Callable[[], None] = lambda: None) -> None:
+        """``on_idle`` is called in the thread whenever it is far enough ahead, and at the end."""
+        earlier = list(self._threads)
+        for _ in range(self._depth - len(earlier)):
+            self._room.put(None)
+
+        def make_all(source: Generator[T, None, None]) -> None:
+            for thread in earlier:
+                thread.join()
+            try:
+                while not (self.exhausted or self.failed):
+                    if self._room.empty():
+                        on_idle()
+                    self._room.get()
+                    self._make(source)
+                if not self.failed:
+                    on_idle()
+            finally:
+                source.close()
+            self._ready.put([])
+
+        self._spawn(make_all)
+
+    def _make_first(self, source: Generator[T, None, None]) -> None:
+        self._make(source)
+        if self.exhausted:
+            self._ready.put([])
+
+    def _make(self, source: Generator[T, None, None]) -> None:
+        threads.checkpoint()
+        if found := list(islice(source, 1)):
+            self._ready.put(found)
+        else:
+            self.exhausted = True
+
+    def _spawn(self, work: Callable[[Generator[T, None, None]], None]) -> None:
+        def run() -> None:
+            try:
+                with threads.allowed(self._width, self._stop):
+                    self._prepare()
+                    for source in list(self._source):
+                        work(source)
+            except BaseException as error:
+                if not self._stop.requested:
+                    self._failure.append(error)
+                self._ready.put([])
+
+        thread = threading.Thread(target=run, name=f"gpuload-{self._name}", daemon=True)
+        self._threads.append(thread)  # First, since an interrupt may come while it starts.
+        thread.start()
 
     def __iter__(self) -> "Prefetcher[T]":
         return self
 
     def __next__(self) -> T:
-        with self._changed:
-            self._changed.wait_for(lambda: self._ready or self._finished or self._stop.is_set())
-            self._changed.notify_all()
-            if self._ready:
-                return self._ready.popleft()
+        if (found := self._ready.get()) and not self._stop.requested:
+            self._room.put(None)
+            return found.pop()
+        self._ready.put([])
+        if self._stop.requested:
+            raise StateError(CLOSED)
         if self._failure:
             raise self._failure.pop()
         raise StopIteration
 
     def stop(self) -> None:
-        with self._changed:
-            self._stop.set()
-            self._changed.notify_all()
+        self._stop.requested = True
+        self._room.put(None)
+        self._ready.put([])
 
     def join(self) -> None:
-        if self._thread is not threading.current_thread():
-            self._thread.join(_PATIENCE)
-        self._ready.clear()
+        """After ``stop``, wait for the threads, and drop what they made."""
+        for thread in self._threads:
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join(_PATIENCE)
+        with suppress(Empty):
+            while True:
+                self._ready.get_nowait()
+        self._ready.put([])
+        self._source.clear()
         self._failure.clear()

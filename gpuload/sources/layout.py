@@ -1,7 +1,6 @@
 """The columns that a Parquet file stores."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pyarrow as pa
 from ..columns import arrow
 from ..errors import DataError
 from ..schema import Field, Shape
+from ..threads import cached_property
 
 ARROW_TYPES = b"ARROW:schema"  # The footer's key for what Parquet's own types cannot say.
 

@@ -83,6 +83,7 @@ class Parquet:
         """
         fields = Schema({n: f for n, f in self.schema.items() if wanted is None or n in wanted})
         reader = context.held(self, ArrowReader)
+        context.checks.update(part.file.check_unchanged for part in parts)
         return Reading(context, reader, parts, fields, self.locate).blocks(limit)
 
 

@@ -5,10 +5,10 @@ import json
 import sys
 from collections.abc import Mapping
 from copy import deepcopy
-from functools import cached_property
 from typing import Any
 
 from ..formats.identity import digest
+from ..threads import cached_property
 
 _REFUSED = {
     "padding": "batches are padded later; choose how with layouts= or pack",

@@ -4,7 +4,6 @@ import reprlib
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -18,6 +17,7 @@ from ..columns.rows import to_objects
 from ..devices import CPU, Host
 from ..errors import RowError
 from ..schema import Field, Schema, names_of, select
+from ..threads import cached_property
 from .chats import ChatEncoder
 from .encoder import Encoder, check_options, fingerprint, is_bare, private_copy
 from .messages import to_chats
