@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -28,7 +28,7 @@ def counter(**options: Any) -> Iterator[Callable[[T], T]]:
         yield count
 
 
-def bar(items: Sequence[T], **options: Any) -> Iterator[T]:
+def bar(items: Iterable[T], **options: Any) -> Iterator[T]:
     count: Callable[[T], T]
-    with counter(total=len(items), **options) as count:
+    with counter(total=len(items) if isinstance(items, Sized) else None, **options) as count:
         yield from map(count, items)

@@ -95,9 +95,10 @@ class Stream:
     def _left_in_epoch(self) -> int:
         state, start = self.loader.state_dict(), self._one_epoch.state_dict()
         *loops, epoch = state["loops"] or [0]  # The outermost loop is this class's own repeat.
-        place = {"epoch": epoch, "loops": loops, "batches": 0, "pipeline": start["pipeline"]}
+        place = {"epoch": epoch, "loops": loops, "pipeline": start["pipeline"]}
+        done = place["batches"] = state["step"] + sum(steps for _, steps in state["worlds"])
         self._one_epoch.load_state_dict(state | place)
-        left = len(self._one_epoch)
+        left = len(self._one_epoch) - done
         self._one_epoch.load_state_dict(start)
         return left
 

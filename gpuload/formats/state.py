@@ -21,6 +21,15 @@ class Anchor(NamedTuple):
     step: int = 0
 
 
+class Check(NamedTuple):
+    """Checksums of what a user's functions have decided in the block that is in hand."""
+
+    block: int
+    spans: int  # It covers this many of the block's first spans.
+    which: int  # Of the places of those among them in which something was decided.
+    what: int
+
+
 @dataclass(frozen=True)
 class Position:
     """The place of a batch in an epoch. Without an anchor, it is the same on every rank."""
@@ -29,6 +38,7 @@ class Position:
     worlds: tuple[tuple[int, int], ...] = ()  # Earlier world sizes in this pass, and their steps.
     step: int = 0  # In this pass, since the last change of world size.
     anchor: Anchor | None = None
+    check: Check | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ def save(progress: Progress, setting: Setting) -> dict[str, Any]:
         "even": setting.even,
         "steps": setting.steps,
         "pipeline": {**to_store(setting.pipeline), "python": _PYTHON},
-    }
+    } | ({"check": list(position.check)} if alone and position.check else {})
 
 
 def restore(state: Mapping[str, Any], setting: Setting) -> Progress:
@@ -79,16 +89,36 @@ def restore(state: Mapping[str, Any], setting: Setting) -> Progress:
         _check(state, setting)
         worlds = tuple((_count(world), _count(steps)) for world, steps in state["worlds"])
         anchor = state["anchor"] and Anchor(*map(_count, state["anchor"]))
-        position = Position(
-            tuple(map(_count, state["loops"])), worlds, _count(state["step"]), anchor
-        )
+        check = Check(*map(_count, state["check"])) if "check" in state else None
+        loops, step = tuple(map(_count, state["loops"])), _count(state["step"])
+        position = Position(loops, worlds, step, anchor or None, check)
         epoch, batches, world = (_count(state[key]) for key in ("epoch", "batches", "world_size"))
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise StateError(f"this is not a state from Loader.state_dict(): {error!r}") from error
+    _check_counts(Progress(epoch, batches, position), world, setting.steps)
     if world != setting.world_size:
         worlds += ((world, position.step),) if position.step else ()
-        position = replace(position, worlds=worlds, step=0, anchor=None)
+        position = replace(position, worlds=worlds, step=0, anchor=None, check=None)
     return Progress(epoch, batches, position)
+
+
+def impossible(problem: str) -> StateError:
+    return StateError(f"no loader of this pipeline can have saved this state: {problem}. {_AFRESH}")
+
+
+def _check_counts(progress: Progress, world: int, steps: int | None) -> None:
+    position, batches = progress.position, progress.batches
+    in_pass = position.step + sum(done for _, done in position.worlds)
+    if not all([world, *(each for each, _ in position.worlds)]):
+        raise impossible("it has no ranks")
+    if max(in_pass, batches, *position.loops, *position.anchor or ()) > sys.maxsize:
+        raise impossible("it has a count that no run reaches")
+    if position.anchor and position.anchor.step > position.step:
+        raise impossible(f"step {position.step} comes before its anchor")
+    if steps is not None and batches > steps:
+        raise impossible(f"it has {batches} batches in an epoch of {steps}")
+    if steps is None and (batches < in_pass or (batches > in_pass and not position.loops)):
+        raise impossible(f"it has {batches} batches in {in_pass} steps")
 
 
 def _count(value: Any) -> int:

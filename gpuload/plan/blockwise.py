@@ -9,8 +9,9 @@ from ..formats import randomness
 from ..ops.op import Wanted
 from ..ops.pack import Pack
 from ..ops.shuffle import FixOrder
+from . import decisions
 from .fragments import Fragment, Span, Uncounted
-from .planner import Names, OpT, Planner, Spans, joined_columns
+from .planner import Names, OpT, Planner, Spans, joined_columns, lengths_in
 
 
 class _Block(list[Span]):
@@ -57,7 +58,9 @@ class FixOrderPlanner(_Blockwise[FixOrder]):
 
 class PackPlanner(_Blockwise[Pack]):
     def _changed(self, block: Block, fragment: Fragment) -> Block:
-        block = self.op.apply(block)
+        given, block = block, self.op.apply(block)
+        if decisions.may_vary(self.node):
+            decisions.note(fragment, lengths_in(given, self.op.columns[0]))
         if not (self.traits.shuffled and block.rows):
             return block
         key = randomness.packed_key(fragment.key)

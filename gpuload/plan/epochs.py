@@ -11,7 +11,7 @@ from ..batching.batchers import Batcher, ByLength
 from ..batching.planners import histogram
 from ..context import Context
 from ..formats.randomness import batches_key
-from ..formats.state import Anchor, Position
+from ..formats.state import Anchor, Position, impossible
 from ..ops.take import Take
 from ..threads import cached_property
 from .build import planner_of
@@ -37,7 +37,7 @@ class StepRange:
         start = self.start
         loops = tuple(n + done * takes for n, takes in zip(start.loops, self.takes, strict=True))
         anchor = self.after if done == self.steps and self.after else start.anchor
-        return Position(loops, start.worlds, start.step + done, anchor)
+        return Position(loops, start.worlds, start.step + done, anchor, start.check)
 
     def within(self, loop: Loop, done: int) -> "StepRange":
         start = replace(self.start, loops=(*self.start.loops, done))
@@ -56,6 +56,8 @@ class EpochPlan:
 
     def walk(self, epoch: int, start: Position, visit: Visit[T]) -> Iterator[tuple[StepRange, T]]:
         """Visit each pass that is left of an epoch, as far as the loops go."""
+        if len(start.loops) > len(self.recipe.loops):
+            raise impossible("it counts loops that the batches do not have")
         return _looped(self.recipe.loops, epoch, start, visit)
 
     def count(self, epoch: int, start: Position) -> int:
@@ -71,8 +73,14 @@ class EpochPlan:
         return start
 
     def _counted(self, number: int, start: Position) -> Iterator[tuple[StepRange, None]]:
-        if (steps := self.schedule(number, start).count(self.rank) - start.step) > 0:
-            yield StepRange(replace(start, anchor=None), steps), None
+        if steps := self.left(self.schedule(number, start), start.step):
+            yield StepRange(replace(start, anchor=None, check=None), steps), None
+
+    def left(self, schedule: Schedule, done: int) -> int:
+        """The steps of a pass that follow those that a position claims."""
+        if (count := schedule.count(self.rank % schedule.world)) < done:
+            raise impossible(f"it is at step {done} of a pass that has {count}")
+        return count - done
 
     def schedule(self, number: int, start: Position) -> Schedule:
         """The latest is kept, since ``len`` and the epoch itself both ask for it."""
@@ -85,6 +93,7 @@ class EpochPlan:
                     pass_, partial(self._planner.fragments, number), first, self.even
                 )
                 for (_, steps), world in zip(start.worlds, worlds, strict=True):
+                    self.left(schedule, steps)
                     schedule = schedule.resized(steps, world)
                 self._schedules = {(number, start.worlds): schedule}
             return schedule
@@ -126,6 +135,8 @@ def _looped(
         return
     inner, loop = loops[:-1], loops[-1]
     done, start = (start.loops or (0,))[-1], replace(start, loops=start.loops[:-1])
+    if done and loop.count is not None and done + (not isinstance(loop, Take)) > loop.count:
+        raise impossible(f"it is past the end of {loop}")
     if isinstance(loop, Take):
         for each, found in _looped(inner, number, start, visit) if done < loop.count else ():
             if each.steps > loop.count - done:

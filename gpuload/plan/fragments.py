@@ -92,6 +92,12 @@ def blocks(spans: Iterable[Span], block_bytes: int) -> Iterator[list[Span]]:
         yield block
 
 
+def known_rows(spans: Sequence[Span]) -> int | None:
+    """Their rows, if all have been counted."""
+    counted = all(span.stop is not None or span.fragment.rows is not None for span in spans)
+    return sum(span.rows for span in spans) if counted else None
+
+
 def edges_of(spans: Iterable[Span]) -> Host:
     """Where each counted span begins among all their rows, and where the last one ends."""
     return np.cumsum([0, *(span.rows for span in spans)])

@@ -224,7 +224,7 @@ class Planner(ABC, Generic[OpT]):
 
     def _read_lengths(self, spans: Spans, columns: Names) -> list[Host]:
         parts = (part for part in self.stream(spans, frozenset(columns)) if part.rows)
-        return joined_columns([[_lengths_in(part, n) for n in columns] for part in parts], columns)
+        return joined_columns([[lengths_in(part, n) for n in columns] for part in parts], columns)
 
     def _remember(self, spans: Spans, columns: Names, arrays: Sequence[Host]) -> None:
         known, edges = self._known_lengths(), edges_of(spans).tolist()
@@ -233,7 +233,7 @@ class Planner(ABC, Generic[OpT]):
                 known.setdefault(span.fragment, {})[name] = lengths[start:stop]
 
 
-def _lengths_in(block: Block, name: str) -> Host:
+def lengths_in(block: Block, name: str) -> Host:
     block.schema.field(name)
     lengths = block.device.download(lengths_of(block.device, name, block.column(name)))
     return lengths.astype(np.uint16 if lengths.max() < 1 << 16 else np.int64)

@@ -11,6 +11,7 @@ from ..errors import DataError
 from ..ops.op import FlatMapOp, RowOp, Wanted
 from ..schema import Schema
 from ..sources.sizes import grouped
+from . import decisions
 from .fragments import Fragment, Span, Uncounted, edges_of
 from .memo import MEMO, Fact
 from .planner import Names, Planner, Spans
@@ -91,15 +92,22 @@ class FlatMapPlanner(Planner[FlatMapOp]):
         device, sources = self.device, [Span(span.fragment.parent) for span in spans]
         firsts = [0]  # Where each fragment that has begun does so, among the rows made.
         used = made = 0
+        kept = np.zeros(0, np.int64) if decisions.may_vary(self.node) else None  # Not noted yet.
         for block in chain(self.fetch(sources, wanted), [empty(device)]):
             counted = takewhile(lambda source: source.fragment.rows is not None, sources)
             ends = edges_of(counted)[len(firsts) :] - used
-            ends, used = ends[ends <= block.rows], used + block.rows
+            ends, before, used = ends[ends <= block.rows], used, used + block.rows
             if block.rows:
                 block, parents = self.op.apply(block, self.context)
                 ends = device.download(device.xp.searchsorted(parents, device.upload(ends)))
+                if kept is not None:
+                    kept = np.append(kept, device.download(parents).astype(np.int64) + before)
             for end in (made + ends).tolist():
-                self.record(spans[len(firsts) - 1].fragment, end - firsts[-1])
+                fragment, rows = spans[len(firsts) - 1].fragment, end - firsts[-1]
+                self.record(fragment, rows)
+                if kept is not None:
+                    decisions.note(fragment, np.diff(kept[:rows], prepend=kept[: min(rows, 1)]))
+                    kept = kept[rows:]
                 firsts.append(end)
             begun = zip(spans, firsts, [*firsts[1:], made + block.rows], strict=False)
             bounds = [(a + s.start, b if s.stop is None else a + s.stop) for s, a, b in begun]

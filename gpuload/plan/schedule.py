@@ -17,6 +17,7 @@ from .shards import Deal, Pass, Shard, deals
 from .tasks import CountedTask, OpenTask, Task
 
 ENDLESS = 2**62
+_MOST_RANKS = 2**20  # Each rank counts the steps of all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,8 @@ class Schedule:
 
     @cached_property
     def _shards(self) -> list[Shard]:
+        if self.world > _MOST_RANKS:
+            raise ValueError(f"world_size must be at most {_MOST_RANKS}, not {self.world}")
         self._index()
         return [Shard(self.pass_, self._blocks(rank, keep=True)) for rank in range(self.world)]
 

@@ -21,7 +21,7 @@ _ROW_GROUPS = Fact[list[Fragment]]()
 
 class ScanPlanner(Planner[Scan]):
     def may_read_early(self) -> bool:
-        return not any(file.storage.remote for file, _ in self.op.source.groups[:1])
+        return not any(file.storage.remote for file, _ in self.op.source.groups)
 
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         extents = self.op.source.extents()
@@ -76,6 +76,9 @@ class ResidentPlanner(Planner[OpT]):
 
 
 class FramePlanner(ResidentPlanner[Frame]):
+    def may_read_early(self) -> bool:
+        return False  # The user may write to its arrays between two epochs.
+
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         return self.divided(self.op.block, estimates.frame_bytes(self.op.block))
 

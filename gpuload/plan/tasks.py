@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 
 from ..batching.batchers import BySize, Cuts
-from ..errors import DataError
-from ..formats.state import Anchor
-from .fragments import Span
+from ..errors import DataError, StateError
+from ..formats.state import Anchor, impossible
+from .fragments import Span, known_rows
 from .shards import Pass, Shard
 
 
@@ -41,7 +40,33 @@ class OpenTask(Task):
         self._blocks, self._step, self._barren = blocks, anchor.step, 0
 
     def blocks(self) -> Iterator[tuple[int, list[Span]]]:
-        return islice(enumerate(self._blocks), self.anchor.block, None)
+        blocks = enumerate(self._blocks)
+        self._pass_over(blocks)
+        for number, spans in blocks:
+            yield number, spans
+            rows = known_rows(spans) if number == self.anchor.block else None
+            if rows is not None and rows < self.anchor.row:
+                raise self._misplaced()
+
+    def _pass_over(self, blocks: Iterator[tuple[int, list[Span]]]) -> None:
+        """Go to the anchor, and compare it with the counts that are known without reading."""
+        anchor, batcher = self.anchor, self.pass_.batcher
+        size = batcher.size if isinstance(batcher, BySize) else 0
+        missing = anchor.step * size - anchor.row if size else None
+        for _ in range(anchor.block):
+            found = next(blocks, None)
+            if found is None or (missing is not None and missing <= -size):
+                raise self._misplaced()
+            rows = None if missing is None else known_rows(found[1])
+            missing = None if missing is None or rows is None else missing - rows
+        if missing is not None and abs(missing) >= size:  # The last batch may be short, or dropped.
+            raise self._misplaced()
+
+    def _misplaced(self) -> StateError:
+        return impossible(
+            f"step {self.anchor.step} does not begin at its anchor. If a function decides which "
+            "rows there are, it must be deterministic"
+        )
 
     def due(self, block: int, start: int, stop: int, buckets: Cuts | None) -> tuple[Cuts, int]:
         if buckets is None:

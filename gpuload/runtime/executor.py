@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from ..batching.batchers import BySize, Cuts
 from ..columns.block import Block, concat
-from ..formats.state import Anchor, Position
+from ..formats.state import Anchor, Check, Position, impossible
+from ..plan import decisions
 from ..plan.epochs import EpochPlan, StepRange
 from ..plan.fragments import Span
+from ..plan.planner import lengths_in
 from ..plan.tasks import Task
 
 
@@ -21,16 +23,20 @@ class Chunk(NamedTuple):
 
 def execute(plan: EpochPlan, epoch: int, start: Position) -> Iterator[tuple[StepRange, Chunk]]:
     def read_pass(number: int, start: Position) -> Iterator[tuple[StepRange, Chunk]]:
-        step = start.step
-        for task in plan.schedule(number, start).tasks(plan.rank, step, start.anchor):
-            skip, anchor = task.skip, task.anchor
-            for (block, cuts), place in _Reader(task).chunks():
+        step, schedule = start.step, plan.schedule(number, start)
+        if step and start.anchor is None:
+            plan.left(schedule, step)
+        for task in schedule.tasks(plan.rank, step, start.anchor):
+            skip, anchor, reader = task.skip, task.anchor, _Reader(task, start.check)
+            for (block, cuts), place in reader.chunks():
                 after = anchor and Anchor(*place, anchor.step + len(cuts))
                 if rest := cuts.at(slice(skip, None)):
-                    position = Position((), start.worlds, step, anchor)
+                    position = Position((), start.worlds, step, anchor, reader.check)
                     yield StepRange(position, len(rest), after), Chunk(block, rest)
                 step, skip, anchor = step + len(rest), max(skip - len(cuts), 0), after
                 del block
+            if skip:
+                raise impossible(f"step {start.step} is past the end of its pass")
 
     for steps, (block, cuts) in plan.walk(epoch, start, read_pass):
         yield steps, Chunk(block, cuts.at(slice(steps.steps)))
@@ -40,9 +46,13 @@ def execute(plan: EpochPlan, epoch: int, start: Position) -> Iterator[tuple[Step
 class _Reader:
     """Yields a task's chunks, each with the block and the row at which the rest goes on."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, saved: Check | None) -> None:
         self._task, self._planner, self._batcher = task, task.pass_.planner, task.pass_.batcher
         self._held: list[Block] = []  # The beginning of a batch that reaches into later rows.
+        self._checking = task.anchor is not None and decisions.may_vary(self._planner.node)
+        self._saved = saved
+        self._order: int | None = None
+        self.check: Check | None = None  # Of the latest chunk's block.
 
     def chunks(self) -> Iterator[tuple[Chunk, tuple[int, int]]]:
         for number, spans in self._task.blocks():
@@ -55,6 +65,10 @@ class _Reader:
     def _block(self, number: int, spans: list[Span]) -> Iterator[tuple[Chunk, tuple[int, int]]]:
         stop = 0
         for part, buckets, last in self._parts(spans):
+            if self._checking:
+                if self._saved and self._saved.block == number:
+                    decisions.verify(self._saved, spans, self._order)
+                self.check = decisions.check_of(number, spans, self._order)
             start, stop, held = stop, stop + part.rows, self._held
             first = start - sum(each.rows for each in held)
             cuts, following = self._task.due(number, first, stop, buckets)
@@ -76,5 +90,8 @@ class _Reader:
                 assert part is not None
                 yield part, None, following is None
         elif (block := self._planner.whole(self._planner.stream(spans, None), "bucket")).rows:
-            block, buckets = self._batcher.arrange(block)
+            given, (block, buckets) = block, self._batcher.arrange(block)
+            if self._checking:
+                self._order = decisions.checksum([lengths_in(given, n) for n in self._batcher.by])
+            del given
             yield block, buckets, True

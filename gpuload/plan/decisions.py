@@ -1,0 +1,55 @@
+"""Checksums of how a user's functions have placed a block's rows.
+
+A position inside a block counts rows or batches. It means other rows if a function before a filter,
+a pack or a bucket gives other results in the resumed run. Values that place no row may differ.
+"""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..devices import Host
+from ..errors import StateError
+from ..formats.state import Check
+from ..ops.op import Node
+from .fragments import Fragment, Span, Uncounted
+from .memo import MEMO, Fact
+
+_DECIDED = Fact[int]()
+
+
+def may_vary(node: Node) -> bool:
+    return any(op.functions() for op in node.ops())
+
+
+def checksum(numbers: Host | Sequence[Host | int], earlier: int = 0) -> int:
+    return zlib.crc32(np.ascontiguousarray(numbers, "<i8").data, earlier)
+
+
+def note(fragment: Fragment, numbers: Host) -> None:
+    """Remember the numbers from which a fragment's rows follow."""
+    MEMO.put(fragment.size, _DECIDED, checksum(numbers))
+
+
+def check_of(block: int, spans: Sequence[Span], order: int | None) -> Check | None:
+    """As far as the block has been read. ``order`` is the checksum of its keys in a bucket."""
+    sizes = (span.fragment.size for span in spans)
+    found = [MEMO.get(size, _DECIDED) if isinstance(size, Uncounted) else None for size in sizes]
+    known = {place: value for place, value in enumerate(found) if value is not None}
+    if not known and order is None:
+        return None
+    which, what = checksum(list(known)), checksum(list(known.values()), order or 0)
+    return Check(block, max(known, default=-1) + 1, which, what)
+
+
+def verify(saved: Check, spans: Sequence[Span], order: int | None) -> None:
+    """It passes until the same spans have been read, and where a cache spares them the function."""
+    now = check_of(saved.block, spans[: saved.spans], order)
+    if now and now.which == saved.which and now.what != saved.what:
+        raise StateError(
+            "resuming would lose rows and repeat others, since a function now gives other lengths "
+            "or keeps other rows than when the state was saved. Draw random numbers from the rng "
+            "of map_rows(lambda row, rng: ..., seed=0). To skip the rest of this epoch, call "
+            "loader.set_epoch(loader.epoch + 1)"
+        )
