@@ -8,6 +8,7 @@ from . import devices
 from .batches import Batches
 from .errors import one_of, whole
 from .not_an_array import NotAnArray
+from .plan import dealing
 from .progress import counter
 from .runtime.engine import Engine, Options
 from .runtime.handoff import FENCES, check_framework
@@ -29,6 +30,10 @@ class Loader(NotAnArray):
             ``torch.distributed`` or JAX, and then to ``RANK`` and ``WORLD_SIZE``.
         even: Whether all ranks take the same number of steps, for which some batches are split.
         steps: Makes every loop this many steps of one endless stream of epochs.
+        shard_by: ``"rows"`` gives each rank an equal range of the rows, which it counts first.
+            ``"row_groups"`` deals each source's row groups before any step runs, and counts
+            nothing. That needs an endless dataset, ``steps`` or ``even=False``, and each rank
+            saves its own state.
         progress: Whether to show a bar.
         fence: Which work on a GPU a dropped batch's memory waits for before it is reused:
             ``"device"`` for every stream, or ``"stream"`` for the default stream and the loop's
@@ -55,6 +60,7 @@ class Loader(NotAnArray):
         steps: int | None = None,
         progress: bool = False,
         fence: str = "device",
+        shard_by: str = "rows",
     ) -> None:
         if not isinstance(batches, Batches):
             raise TypeError(
@@ -71,7 +77,10 @@ class Loader(NotAnArray):
             bool(even),
             None if steps is None else whole("steps", steps),
             fence=one_of("fence", fence, FENCES),
+            shard_by=one_of("shard_by", shard_by, ("rows", "row_groups")),
         )
+        if shard_by == "row_groups":
+            dealing.check(batches._recipe, options.even, options.steps)
         if rank is not None and world_size is not None and rank >= world_size:
             raise ValueError(f"rank must be below world_size, and {rank} is not below {world_size}")
         self.__setstate__((Engine(batches._recipe, options), bool(progress)))

@@ -79,3 +79,13 @@ def mix_rows(
         bytes_per_row += weight * nbytes / rows
         most = min(most, 256 * rows / len(sample) / weight)  # A tiny input could give millions.
     return max(min(most, block_bytes / max(bytes_per_row, 1)), 1)
+
+
+def mix_pieces(nbytes: int, weight: float, block_bytes: int) -> tuple[int, int]:
+    """Into how many fragments a streaming mix cuts a block of its lead, and the bytes of each.
+
+    They claim four times their size, so that a block of the mix seldom needs two of any input.
+    """
+    claimed = 4 * nbytes / weight
+    pieces = min(max(math.ceil(claimed / block_bytes), 1), 1 << 16)
+    return pieces, int(claimed / pieces)

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 from ..errors import StateError
 from .identity import differs, to_store
 
-VERSION = 1
+# Format 2 adds shard_by and bookmarks. A state that needs neither is still written as format 1.
+VERSIONS = {"rows": 1, "row_groups": 2}
 _PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
 _AFRESH = "To start afresh instead, do not load the state, and call set_epoch"
+
+Bookmarks = tuple[tuple[int, ...], ...]
 
 
 class Anchor(NamedTuple):
@@ -19,6 +22,7 @@ class Anchor(NamedTuple):
     block: int = 0
     row: int = 0  # Rows of that block that earlier batches took.
     step: int = 0
+    bookmarks: Bookmarks = ()  # Where the inputs of each streaming mix were.
 
 
 class Check(NamedTuple):
@@ -50,6 +54,12 @@ class Setting:
     world_size: int
     even: bool
     steps: int | None
+    shard_by: str = "rows"
+
+    @property
+    def shares_state(self) -> bool:
+        """Whether one state serves all ranks. Each then finds its own anchor, from the index."""
+        return self.even and self.shard_by == "rows"
 
 
 @dataclass(frozen=True)
@@ -61,37 +71,44 @@ class Progress:
 
 def save(progress: Progress, setting: Setting) -> dict[str, Any]:
     position = progress.position
-    # Even ranks share their state. Each finds its own anchor again, from the index.
-    alone = setting.world_size == 1 or not setting.even
-    return {
-        "version": VERSION,
+    alone, anchor = setting.world_size == 1 or not setting.shares_state, position.anchor
+    state = {
+        "version": VERSIONS[setting.shard_by],
         "epoch": progress.epoch,
         "batches": progress.batches,
         "loops": list(position.loops),
         "worlds": [list(pair) for pair in position.worlds],
         "step": position.step,
-        "anchor": list(position.anchor) if alone and position.anchor else None,
+        "anchor": list(anchor[:3]) if alone and anchor else None,
         "rank": setting.rank if alone else None,
         "world_size": setting.world_size,
         "even": setting.even,
         "steps": setting.steps,
         "pipeline": {**to_store(setting.pipeline), "python": _PYTHON},
     } | ({"check": list(position.check)} if alone and position.check else {})
+    if setting.shard_by != "rows":
+        bookmarks = [list(each) for each in anchor.bookmarks] if anchor else []
+        state |= {"shard_by": setting.shard_by, "bookmarks": bookmarks}
+    return state
 
 
 def restore(state: Mapping[str, Any], setting: Setting) -> Progress:
     try:
-        if state["version"] != VERSION:
+        if state["version"] not in VERSIONS.values():
             raise StateError(
-                f"this state has format {state['version']}, and this gpuload reads format "
-                f"{VERSION}; upgrade gpuload"
+                f"this state has format {state['version']}, and this gpuload reads formats up to "
+                f"{max(VERSIONS.values())}; upgrade gpuload"
             )
         _check(state, setting)
         worlds = tuple((_count(world), _count(steps)) for world, steps in state["worlds"])
-        anchor = state["anchor"] and Anchor(*map(_count, state["anchor"]))
+        anchor = None
+        if state["anchor"]:
+            block, row, step = map(_count, state["anchor"])
+            bookmarks = tuple(tuple(map(_count, each)) for each in state.get("bookmarks", ()))
+            anchor = Anchor(block, row, step, bookmarks)
         check = Check(*map(_count, state["check"])) if "check" in state else None
         loops, step = tuple(map(_count, state["loops"])), _count(state["step"])
-        position = Position(loops, worlds, step, anchor or None, check)
+        position = Position(loops, worlds, step, anchor, check)
         epoch, batches, world = (_count(state[key]) for key in ("epoch", "batches", "world_size"))
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise StateError(f"this is not a state from Loader.state_dict(): {error!r}") from error
@@ -148,15 +165,22 @@ def _check(state: Mapping[str, Any], setting: Setting) -> None:
         raise StateError(
             f"this state was saved with other steps: a function's code differs. {_AFRESH}"
         )
+    if (shard_by := state.get("shard_by", "rows")) != setting.shard_by:
+        raise StateError(f'this state was saved with shard_by="{shard_by}"; pass the same')
     begun = state["step"] or state["worlds"] or any(state["loops"])
     always_alone = state["world_size"] == 1 == setting.world_size and not state["worlds"]
+    own = (state["rank"], state["world_size"]) == (setting.rank, setting.world_size)
+    whose = f"this state is that of rank {state['rank']} of {state['world_size']}"
+    if shard_by != "rows" and not own:
+        raise StateError(
+            f'{whose}. With shard_by="{shard_by}", each rank must load its own state, at the same '
+            f"world size. {_AFRESH}"
+        )
     if not begun or always_alone:
         return
     if state["even"] != setting.even:
         raise StateError(f"this state was saved with even={state['even']}; pass the same")
-    own = (state["rank"], state["world_size"]) == (setting.rank, setting.world_size)
     if not (setting.even or own):
         raise StateError(
-            f"this state is that of rank {state['rank']} of {state['world_size']}. With "
-            "even=False, each rank must load its own state, at the same world size"
+            f"{whose}. With even=False, each rank must load its own state, at the same world size"
         )

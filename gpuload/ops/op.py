@@ -25,6 +25,7 @@ class Traits:
     fixed_order: bool = True  # False where the rows that are read together are mixed together.
     endless: bool = False
     listable: bool = True  # False where fragments never end, or carry their rows with them.
+    dealt: bool = False  # These are one rank's rows, where otherwise they are those of all.
     row_groups: bool = False  # Fragments are as the files' writer cut them, and may be too large.
     positions: str | None = None  # The column of position ids, if the rows are packed.
     # For a list column, those that are packed, cut and padded with it, if the rows still have them.
@@ -124,8 +125,11 @@ class Node:
     def of(op: Op, *inputs: "Node") -> "Node":
         return Node(op, inputs, *op.output(inputs))
 
-    def ops(self) -> Iterator[Op]:
-        """Every op of the tree, each after its inputs."""
+    def nodes(self) -> Iterator["Node"]:
+        """Every node of the tree, each after its inputs."""
         for node in self.inputs:
-            yield from node.ops()
-        yield self.op
+            yield from node.nodes()
+        yield self
+
+    def ops(self) -> Iterator[Op]:
+        return (node.op for node in self.nodes())

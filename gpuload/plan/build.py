@@ -11,6 +11,7 @@ from ..ops.pack import Pack
 from ..ops.repeat import Repeat
 from ..ops.row_index import RowIndex
 from ..ops.scan import Scan
+from ..ops.share import Share, StreamingMix
 from ..ops.shuffle import FixOrder, Shuffle, UniformShuffle
 from ..ops.sort import Sort
 from ..ops.tokenize import Tokenize
@@ -26,11 +27,13 @@ from . import (
     repeat,
     row_index,
     rowwise,
+    share,
     short_series,
     shuffle,
     slices,
     sort,
     sources,
+    streaming_mix,
     tokenize,
     uniform_shuffle,
     window,
@@ -56,6 +59,8 @@ _PLANNERS: dict[type, type[Planner[Op]]] = {
     RowIndex: row_index.RowIndexPlanner,
     Concat: concat.ConcatPlanner,
     Mix: mix.MixPlanner,
+    Share: share.SharePlanner,
+    StreamingMix: streaming_mix.StreamingMixPlanner,
     Window: window.WindowPlanner,
     WindowAlong: short_series.WindowAlongPlanner,
     Interleave: interleave.InterleavePlanner,

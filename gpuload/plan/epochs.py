@@ -10,13 +10,17 @@ import numpy as np
 from ..batching.batchers import Batcher, ByLength
 from ..batching.planners import histogram
 from ..context import Context
+from ..errors import DataError
 from ..formats.randomness import batches_key
 from ..formats.state import Anchor, Position, impossible
 from ..ops.take import Take
 from ..threads import cached_property
+from . import streaming_mix
 from .build import planner_of
+from .dealing import dealt
 from .memo import MEMO
 from .recipe import Loop, Recipe
+from .repeat import EMPTY_SHARE
 from .rules import population
 from .schedule import Schedule
 from .shards import Pass
@@ -49,16 +53,24 @@ Visit = Callable[[int, Position], Iterator[tuple[StepRange, T]]]
 
 
 class EpochPlan:
-    def __init__(self, recipe: Recipe, context: Context, rank: int, even: bool) -> None:
+    """Once the sources are dealt by row groups, a rank plans its share as a lone process would."""
+
+    def __init__(
+        self, recipe: Recipe, context: Context, rank: int, even: bool, shard_by: str
+    ) -> None:
+        node, world = recipe.node, context.world_size
+        if shard_by == "row_groups":
+            node, rank, world = dealt(node, rank, world), 0, 1
         self.recipe, self.context, self.rank, self.even = recipe, context, rank, even
-        self._planner = planner_of(recipe.node, context)
+        self._planner, self._world = planner_of(node, context), world
         self._schedules: dict[tuple[int, tuple[tuple[int, int], ...]], Schedule] = {}
 
     def walk(self, epoch: int, start: Position, visit: Visit[T]) -> Iterator[tuple[StepRange, T]]:
         """Visit each pass that is left of an epoch, as far as the loops go."""
         if len(start.loops) > len(self.recipe.loops):
             raise impossible("it counts loops that the batches do not have")
-        return _looped(self.recipe.loops, epoch, start, visit)
+        streaming_mix.load(self._planner.node, start.anchor.bookmarks if start.anchor else ())
+        return _looped(self.recipe.loops, epoch, start, visit, self._planner.traits.dealt)
 
     def count(self, epoch: int, start: Position) -> int:
         """The steps that are left in an epoch that ends."""
@@ -88,7 +100,7 @@ class EpochPlan:
             if (schedule := self._schedules.get((number, start.worlds))) is None:
                 seeded = (op.signature for op in self.recipe.node.ops() if op.seeded)
                 pass_ = Pass(self._planner, self._batcher, batches_key(number, seeded))
-                first, *worlds = *(world for world, _ in start.worlds), self.context.world_size
+                first, *worlds = *(world for world, _ in start.worlds), self._world
                 schedule = Schedule(
                     pass_, partial(self._planner.fragments, number), first, self.even
                 )
@@ -128,7 +140,7 @@ class EpochPlan:
 
 
 def _looped(
-    loops: tuple[Loop, ...], number: int, start: Position, visit: Visit[T]
+    loops: tuple[Loop, ...], number: int, start: Position, visit: Visit[T], is_share: bool
 ) -> Iterator[tuple[StepRange, T]]:
     if not loops:
         yield from visit(number, start)
@@ -138,7 +150,9 @@ def _looped(
     if done and loop.count is not None and done + (not isinstance(loop, Take)) > loop.count:
         raise impossible(f"it is past the end of {loop}")
     if isinstance(loop, Take):
-        for each, found in _looped(inner, number, start, visit) if done < loop.count else ():
+        for each, found in (
+            _looped(inner, number, start, visit, is_share) if done < loop.count else ()
+        ):
             if each.steps > loop.count - done:
                 each = replace(each, steps=loop.count - done, after=None)
             yield each.within(loop, done), found
@@ -149,10 +163,12 @@ def _looped(
     barren = 0
     for turn, inner_number in loop.passes(number, done):
         barren += 1
-        for each, found in _looped(inner, inner_number, start, visit):
+        for each, found in _looped(inner, inner_number, start, visit, is_share):
             barren = 0
             yield each.within(loop, turn), found
             del found
         if loop.count is None and barren > 1:  # The first may have been resumed at its end.
+            if is_share:
+                raise DataError(EMPTY_SHARE)
             return
         start = Position()

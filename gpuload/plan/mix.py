@@ -26,13 +26,16 @@ from .planner import Names, Planner, Spans, joined_columns
 _FIRST_PART_ROWS = 256
 
 
-class _Clock(NamedTuple):
+class Clock(NamedTuple):
     weight: float
     key: int
 
     def times(self, first: int, stop: int) -> Host:
         rows = np.arange(first, stop)
         return (rows + randomness.uniform(rows, self.key)) / self.weight
+
+    def time(self, row: int) -> float:
+        return float(self.times(row, row + 1)[0])
 
     def due(self, time: float) -> int:
         """How many rows fall due before ``time``."""
@@ -43,7 +46,7 @@ class _Clock(NamedTuple):
 class _Part(NamedTuple):
     """The consecutive rows that one input gives to one fragment."""
 
-    clock: _Clock
+    clock: Clock
     first: int
     spans: list[Span]
 
@@ -55,7 +58,7 @@ class _Parts(list[_Part]):
 class _Cursor:
     """An input's rows, handed out in order and counted as they are reached."""
 
-    def __init__(self, source: Planner[Op], number: int, clock: _Clock) -> None:
+    def __init__(self, source: Planner[Op], number: int, clock: Clock) -> None:
         def counted() -> Iterator[Span]:
             for fragment in source.fragments(number):
                 source.count([fragment])
@@ -89,7 +92,7 @@ class MixPlanner(Planner[Mix]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         seed, salt = self.op.seed, number if self.traits.shuffled else 0
         cursors = [
-            _Cursor(source, number, _Clock(weight, randomness.mix_key(seed, salt, i)))
+            _Cursor(source, number, Clock(weight, randomness.mix_key(seed, salt, i)))
             for i, (source, weight) in enumerate(zip(self.inputs, self.op.weights, strict=True))
         ]
         if not all(cursor.ahead for cursor in cursors):
@@ -100,7 +103,7 @@ class MixPlanner(Planner[Mix]):
             time = end = (group + 1) * period
             for cursor in cursors:
                 if (rows := cursor.reach(due := cursor.clock.due(end))) < due:
-                    time = min(time, cursor.clock.times(rows, rows + 1)[0])
+                    time = min(time, cursor.clock.time(rows))
             parts = _Parts(cursor.advance(cursor.clock.due(time)) for cursor in cursors)
             if spans := [span for part in parts for span in part.spans]:
                 nbytes, rows = sum(s.nbytes for s in spans), sum(s.rows for s in spans)

@@ -14,8 +14,10 @@ from .planner import Planner, Spans
 from .repeat import RepeatPlanner
 from .row_index import RowIndexPlanner, sources_of
 from .rowwise import FlatMapPlanner, RowPlanner
-from .slices import SlicePlanner
+from .slices import SpanPlanner
 from .sources import FramePlanner, GeneratePlanner, Place, ScanPlanner
+from .streaming_mix import StreamingMixPlanner
+from .uniform_shuffle import UniformShufflePlanner
 
 
 def origin(planner: Planner[Op], spans: Spans, row: int) -> str:
@@ -47,7 +49,7 @@ def _origin_in(planner: Planner[Op], fragment: Fragment, row: int) -> str:
             return f"row {fragment.group * estimates.GENERATED_ROWS + row} of the iterator"
         case RepeatPlanner():
             return origin(planner.upstream, [Span(fragment.parent)], row)
-        case SlicePlanner():
+        case SpanPlanner():
             return origin(planner.upstream, [fragment.origin_as(Span)], row)
         case FixOrderPlanner():
             return origin(planner.upstream, fragment.origin_as(list), row)
@@ -58,6 +60,10 @@ def _origin_in(planner: Planner[Op], fragment: Fragment, row: int) -> str:
         case ConcatPlanner():
             ((source, spans),) = planner.reads([Span(fragment)])
             return origin(source, spans, row)
+        case StreamingMixPlanner():
+            return origin(*planner.source_of(fragment, row))
+        case UniformShufflePlanner():
+            return origin(planner.upstream, *planner.source_of(fragment, row))
         case MixPlanner():
             ((source, spans),), _ = planner.reads(Span(fragment, row, row + 1))
             return origin(source, spans, 0)

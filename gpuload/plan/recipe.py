@@ -1,5 +1,6 @@
 """Everything that a ``Batches`` says."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -27,6 +28,18 @@ class Recipe:
         for loop in self.loops:
             traits = loop.traits(traits)
         return traits.endless
+
+    @property
+    def fixed_steps(self) -> float | None:
+        """The steps of an epoch if no row need be counted for that, which may be infinite."""
+        steps = math.inf if self.node.traits.endless else None
+        for loop in self.loops:
+            if loop.count is None:
+                steps = 0 if steps == 0 else math.inf
+            elif steps is not None:
+                taken = isinstance(loop, Take) or not loop.count
+                steps = min(steps, loop.count) if taken else steps * loop.count
+        return steps
 
     def identity(self) -> dict[str, str]:
         """Only what decides which rows are in which batch counts."""

@@ -6,10 +6,16 @@ from itertools import chain, groupby
 
 from ..columns.block import Block
 from ..devices import Host
+from ..errors import DataError
 from ..ops.op import Wanted
 from ..ops.repeat import Repeat
 from .fragments import Fragment, Span
 from .planner import Names, OpT, Planner, Spans, joined_columns
+
+EMPTY_SHARE = (
+    "this rank's share of an endless dataset is empty, so it cannot keep step with the others; "
+    'use fewer ranks, or shard_by="rows"'
+)
 
 
 class RelabelPlanner(Planner[OpT]):
@@ -28,6 +34,8 @@ class RepeatPlanner(RelabelPlanner[Repeat]):
         for turn, inner in self.op.passes(number):
             # The older pass has been read by now. If it was empty, the rest would never yield.
             if self.op.count is None and recent and all(each.rows == 0 for each in recent[0]):
+                if self.traits.dealt:
+                    raise DataError(EMPTY_SHARE)
                 return
             recent.append([])
             for each in self.upstream.fragments(inner):

@@ -85,7 +85,8 @@ class Schedule:
     ) -> None:  # fmt: skip
         self.pass_, self.world, self.even = pass_, world, even
         self._fragments, self._inherited = fragments, inherited
-        self._endless, self._indexed = pass_.planner.traits.endless, False
+        self._endless, self._dealt = pass_.planner.traits.endless, pass_.planner.traits.dealt
+        self._indexed = self._dealt  # An index is of all rows, and a share of only some.
         self._kept = kept = LazyList(fragments)
         self._deals = LazyList[Deal](lambda: deals(pass_.planner, kept, world))
 
@@ -98,6 +99,8 @@ class Schedule:
     def _blocks(self, rank: int, keep: bool) -> Iterator[list[Span]]:
         """A rank's own rows. Fragments may carry their rows, so they are kept only if need be."""
         planner = self.pass_.planner
+        if self._dealt:
+            return planner.blocks(self._fragments())
         if self.world == 1:
             return planner.blocks(self._kept if keep or self._kept.items else self._fragments())
         self._index()

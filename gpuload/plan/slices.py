@@ -1,4 +1,4 @@
-"""The planner of the ops that keep a range of the rows."""
+"""The planners of the ops that keep some ranges of the rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,26 @@ from ..columns.block import Block
 from ..devices import Host
 from ..ops.op import SliceOp, Wanted
 from .fragments import Fragment, Span
-from .planner import Names, Planner, Spans
+from .planner import Names, OpT, Planner, Spans
 
 
-class SlicePlanner(Planner[SliceOp]):
-    """A fragment is a span of the input. It counts the input only as far as it must."""
+class SpanPlanner(Planner[OpT]):
+    """The base of those whose fragments are spans of the input."""
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        return self.upstream.stream(list(map(_source, spans)), wanted)
+
+    def count(self, fragments: Sequence[Fragment]) -> None:
+        self.upstream.count([f.origin_as(Span).fragment for f in fragments if f.rows is None])
+
+    def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
+        if self.traits.stable:
+            return super().lengths(spans, columns, ordered)
+        return self.upstream.lengths(list(map(_source, spans)), columns, ordered)
+
+
+class SlicePlanner(SpanPlanner[SliceOp]):
+    """It counts the input only as far as it must."""
 
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         (start, stop), fragments = self.op.bounds, self.upstream.fragments(number)
@@ -27,17 +42,6 @@ class SlicePlanner(Planner[SliceOp]):
                 span = Span(fragment).part(max(start - first, 0), int(min(end - first, rows)))
                 yield replace(fragment, origin=span, nbytes=span.nbytes, size=span.rows)
             first += rows
-
-    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        return self.upstream.stream(list(map(_source, spans)), wanted)
-
-    def count(self, fragments: Sequence[Fragment]) -> None:
-        self.upstream.count([f.origin_as(Span).fragment for f in fragments if f.rows is None])
-
-    def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
-        if self.traits.stable:
-            return super().lengths(spans, columns, ordered)
-        return self.upstream.lengths(list(map(_source, spans)), columns, ordered)
 
 
 def _source(span: Span) -> Span:

@@ -58,6 +58,11 @@ class UniformShufflePlanner(Planner[UniformShuffle]):
         firsts = (span.fragment.origin_as(_Range).first for span in spans)
         return joined([places(f + s.start, f + s.end) for f, s in zip(firsts, spans, strict=True)])
 
+    def source_of(self, fragment: Fragment, row: int) -> tuple[list[Span], int]:
+        """The input's spans, and the row among them that became this row."""
+        spans = [Span(fragment, row, row + 1)]
+        return _pass_of(spans).spans, int(self.positions(spans)[0])
+
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         yield self.upstream.take(self.positions(spans), wanted, _pass_of(spans).number)
 

@@ -33,6 +33,7 @@ class Options:
     even: bool = True
     steps: int | None = None
     fence: str = "device"
+    shard_by: str = "rows"
 
 
 class Engine:
@@ -85,7 +86,9 @@ class Engine:
         if options.steps is not None:
             recipe = replace(recipe, loops=(*recipe.loops, Repeat(None)))
         self._pid = os.getpid()
-        return EpochPlan(recipe, Context(device, reader, world), rank, options.even)
+        return EpochPlan(
+            recipe, Context(device, reader, world), rank, options.even, options.shard_by
+        )
 
     @cached_property
     def _handoff(self) -> Handoff:
@@ -97,7 +100,8 @@ class Engine:
 
     @property
     def _setting(self) -> Setting:
-        return Setting(self._pipeline, *self._ranks, self.options.even, self.options.steps)
+        options = self.options
+        return Setting(self._pipeline, *self._ranks, options.even, options.steps, options.shard_by)
 
     @property
     def progress(self) -> Progress:
@@ -160,6 +164,8 @@ class Engine:
             return self.options.steps
         if self.endless:
             raise TypeError("an endless loader has no len; pass steps=, or use take")
+        if self.options.shard_by != "rows" and (steps := self.recipe.fixed_steps) is not None:
+            return int(steps)
         now = self.upcoming
         return now.batches + self._counting(self._plan.count, now.epoch, now.position)
 

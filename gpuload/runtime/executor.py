@@ -11,6 +11,7 @@ from ..plan import decisions
 from ..plan.epochs import EpochPlan, StepRange
 from ..plan.fragments import Span
 from ..plan.planner import lengths_in
+from ..plan.streaming_mix import bookmarks
 from ..plan.tasks import Task
 
 
@@ -29,7 +30,7 @@ def execute(plan: EpochPlan, epoch: int, start: Position) -> Iterator[tuple[Step
         for task in schedule.tasks(plan.rank, step, start.anchor):
             skip, anchor, reader = task.skip, task.anchor, _Reader(task, start.check)
             for (block, cuts), place in reader.chunks():
-                after = anchor and Anchor(*place, anchor.step + len(cuts))
+                after = anchor and place._replace(step=anchor.step + len(cuts))
                 if rest := cuts.at(slice(skip, None)):
                     position = Position((), start.worlds, step, anchor, reader.check)
                     yield StepRange(position, len(rest), after), Chunk(block, rest)
@@ -44,7 +45,7 @@ def execute(plan: EpochPlan, epoch: int, start: Position) -> Iterator[tuple[Step
 
 
 class _Reader:
-    """Yields a task's chunks, each with the block and the row at which the rest goes on."""
+    """Yields a task's chunks, each with the place at which the rest goes on."""
 
     def __init__(self, task: Task, saved: Check | None) -> None:
         self._task, self._planner, self._batcher = task, task.pass_.planner, task.pass_.batcher
@@ -54,16 +55,21 @@ class _Reader:
         self._order: int | None = None
         self.check: Check | None = None  # Of the latest chunk's block.
 
-    def chunks(self) -> Iterator[tuple[Chunk, tuple[int, int]]]:
+    def chunks(self) -> Iterator[tuple[Chunk, Anchor]]:
+        before = (self._task.anchor or Anchor()).bookmarks
         for number, spans in self._task.blocks():
-            yield from self._block(number, spans)
+            yield from self._block(Anchor(number, bookmarks=before), spans)
+            before = bookmarks(self._planner.node)
         if self._held:
             assert isinstance(self._batcher, BySize)
             rest = concat(self._planner.device, self._held)
-            yield Chunk(rest, self._batcher.cut(rest.rows)), (number + 1, 0)
+            yield Chunk(rest, self._batcher.cut(rest.rows)), self._after(number)
 
-    def _block(self, number: int, spans: list[Span]) -> Iterator[tuple[Chunk, tuple[int, int]]]:
-        stop = 0
+    def _after(self, block: int) -> Anchor:
+        return Anchor(block + 1, bookmarks=bookmarks(self._planner.node))
+
+    def _block(self, place: Anchor, spans: list[Span]) -> Iterator[tuple[Chunk, Anchor]]:
+        number, stop = place.block, 0
         for part, buckets, last in self._parts(spans):
             if self._checking:
                 if self._saved and self._saved.block == number:
@@ -78,7 +84,8 @@ class _Reader:
                 if low < start:
                     rows, self._held = concat(part.device, [*held, rows.trimmed()]), []
                 ends = last and (high == stop or buckets is not None)
-                yield Chunk(rows, some.shifted(-low)), (number + 1, 0) if ends else (number, high)
+                after = self._after(number) if ends else place._replace(row=high)
+                yield Chunk(rows, some.shifted(-low)), after
             if following < stop:
                 self._held.append(part.slice(max(following - start, 0), part.rows).trimmed())
 

@@ -1,0 +1,37 @@
+"""The ops that the planner puts into a pipeline for ``shard_by="row_groups"``."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..schema import Schema
+from .mix import Mix
+from .op import Node, Op, Traits
+
+
+@dataclass(frozen=True)
+class Share(Op):
+    """Keeps one rank's rows. With a seed, they are dealt anew in each pass."""
+
+    rank: int
+    world_size: int
+    seed: int | None
+
+    signature = ""  # No user wrote it.
+
+    def traits(self, traits: Traits) -> Traits:
+        if self.seed is not None:
+            traits = replace(traits, stable=False, shuffled=True)
+        return replace(traits, dealt=True)
+
+
+@dataclass(frozen=True)
+class StreamingMix(Mix):
+    """A mix of shares, which learns how many rows its inputs have only by reading them."""
+
+    rank: int
+
+    reproducible = False
+
+    def output(self, inputs: Sequence[Node]) -> tuple[Schema | None, Traits]:
+        schema, traits = super().output(inputs)
+        return schema, replace(traits, stable=False, fixed_order=True, listable=False)

@@ -1,0 +1,215 @@
+"""A mix that counts nothing beforehand. Its rows fall due as those of any mix do.
+
+The blocks of one input, the lead, mark out the fragments. Where a fragment begins in the other
+inputs is known only once the fragment before it has been read. A state saves those places as
+bookmarks, without which a resumed mix would have to read its pass again from the start.
+"""
+
+from collections.abc import Generator, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns.block import Block, concat
+from ..devices import Host
+from ..formats import estimates, randomness
+from ..formats.state import Bookmarks
+from ..ops.op import Node, Op, Wanted
+from ..ops.share import StreamingMix
+from .fragments import Fragment, Span, Uncounted
+from .memo import MEMO, Fact
+from .mix import Clock
+from .planner import Planner, Spans
+
+# Where a fragment begins: which piece of the lead's block it is, and then a ``_Cursor`` for each
+# input. It is empty once an input has run out.
+_Mark = tuple[int, ...]
+_Marks = dict[tuple[int, int], _Mark]  # By the numbers of the pass and of the fragment.
+_LATEST, _LOADED = Fact[_Marks](), Fact[_Marks]()
+
+
+class _Cursor(NamedTuple):
+    block: int
+    first: int  # The input's rows before that block.
+    taken: int  # Its rows that the mix has given.
+
+
+class _Run(NamedTuple):
+    """Consecutive rows of one block of one input."""
+
+    input: "_Input"
+    block: Block
+    first: int  # The input's rows before that block, which start and stop count too.
+    start: int
+    stop: int
+
+
+class _Input:
+    """One input's blocks in a pass. The latest stays decoded."""
+
+    def __init__(self, source: Planner[Op], number: int, clock: Clock) -> None:
+        self.source, self.number, self.clock = source, number, clock
+        self._at, self._rest = -1, list[Iterator[list[Span]]]()
+        self._decoded: dict[Wanted, Block] = {}
+        self.spans: list[Span] = []
+
+    def blocks(self) -> Iterator[list[Span]]:
+        return self.source.blocks(self.source.fragments(self.number))
+
+    def read(self, block: int, wanted: Wanted) -> Block | None:
+        """None if the input ends before that block."""
+        if block != self._at:
+            onward = self._rest and block > self._at  # An error leaves no iterator behind.
+            rest, at = (self._rest.pop(), self._at) if onward else (self.blocks(), -1)
+            spans = next(islice(rest, block - at - 1, None), [])
+            self._at, self._rest, self.spans, self._decoded = block, [rest], spans, {}
+        if self.spans and wanted not in self._decoded:
+            self._decoded = {wanted: self.source.read(self.spans, wanted)}
+        return self._decoded.get(wanted)
+
+
+class _Timeline:
+    """One trip through a pass."""
+
+    def __init__(self, planner: "StreamingMixPlanner", number: int) -> None:
+        op, self.number = planner.op, number
+        self.salt = number if planner.traits.shuffled else 0
+        self.inputs = [
+            _Input(source, number, Clock(weight, randomness.mix_key(op.seed, self.salt, stream)))
+            for stream, (source, weight) in enumerate(
+                zip(planner.inputs, op.weights, strict=True), op.rank * len(op.weights)
+            )
+        ]
+        ends = [(not each.source.traits.endless, each.clock.weight) for each in self.inputs]
+        self._lead, self._block_bytes = ends.index(max(ends)), planner.traits.block_bytes
+        loaded = (MEMO.get(planner.node, _LOADED) or {}).items()
+        self._given = {place: mark for (of, place), mark in loaded if of == number}
+        self._given[0] = (0,) * (1 + len(_Cursor._fields) * len(self.inputs))
+        self.latest: dict[int, _Mark] = {}
+
+    def sizes(self) -> Iterator[int]:
+        """The estimated bytes of each fragment."""
+        for spans in self.inputs[self._lead].blocks():
+            pieces, nbytes = self._pieces(spans)
+            yield from (nbytes for _ in range(pieces))
+
+    def _pieces(self, spans: list[Span]) -> tuple[int, int]:
+        nbytes, weight = sum(span.nbytes for span in spans), self.inputs[self._lead].clock.weight
+        return estimates.mix_pieces(nbytes, weight, self._block_bytes)
+
+    def start(self, place: int, wanted: Wanted) -> _Mark:
+        """Find where a fragment begins, by reading on from the nearest that is known."""
+        marks = self._given | self.latest
+        known = max(each for each in marks if each <= place)
+        for before in range(known, place):
+            for _ in self.runs(before, marks[before], wanted):
+                pass
+            marks = self.latest
+        return marks[place]
+
+    def runs(self, place: int, mark: _Mark, wanted: Wanted) -> Iterator[list[_Run]]:
+        """A fragment's rows, in stretches that take at most one block of each input."""
+        self.latest = {place: mark}
+        following = (yield from self._runs(mark, wanted)) if mark else ()
+        self.latest = {place: mark, place + 1: following}
+
+    def _runs(self, mark: _Mark, wanted: Wanted) -> Generator[list[_Run], None, _Mark]:
+        piece, cursors = mark[0], list(map(_Cursor, mark[1::3], mark[2::3], mark[3::3]))
+        lead, (block, first, _) = self.inputs[self._lead], cursors[self._lead]
+        led = lead.read(block, wanted)
+        assert led is not None
+        pieces, _ = self._pieces(lead.spans)
+        end = lead.clock.time(first + led.rows * (piece + 1) // pieces)
+        while True:
+            blocks = [
+                each.read(c.block, wanted) for each, c in zip(self.inputs, cursors, strict=True)
+            ]
+            stops = [c.first + (b.rows if b else 0) for b, c in zip(blocks, cursors, strict=True)]
+            horizons = [
+                each.clock.time(stop) for each, stop in zip(self.inputs, stops, strict=True)
+            ]
+            until, runs = min(end, *horizons), []
+            for i, (each, held, cursor) in enumerate(
+                zip(self.inputs, blocks, cursors, strict=True)
+            ):
+                if held and (due := each.clock.due(until)) > cursor.taken:
+                    runs.append(_Run(each, held, cursor.first, cursor.taken, due))
+                    cursors[i] = cursor._replace(taken=due)
+            if runs:
+                yield runs
+            if until == end:
+                break
+            if blocks[starved := horizons.index(until)] is None:
+                return ()
+            cursors[starved] = _Cursor(cursors[starved].block + 1, stops[starved], stops[starved])
+        if piece + 1 == pieces:
+            cursors[self._lead] = _Cursor(block + 1, first + led.rows, first + led.rows)
+        return (piece + 1) % pieces, *chain.from_iterable(cursors)
+
+
+def _order(runs: list[_Run]) -> Host:
+    times = [run.input.clock.times(run.start, run.stop) for run in runs]
+    return np.argsort(np.concatenate(times), kind="stable")
+
+
+class _Origin(NamedTuple):
+    timeline: _Timeline
+    place: int
+
+
+class StreamingMixPlanner(Planner[StreamingMix]):
+    """Its fragments are read whole, since nothing that follows it may count positions."""
+
+    def list_fragments(self, number: int) -> Iterator[Fragment]:
+        timeline = _Timeline(self, number)
+        for place, nbytes in enumerate(timeline.sizes()):
+            key = self.op.seed, timeline.salt, place
+            yield Fragment(_Origin(timeline, place), nbytes, Uncounted(), place, key=key)
+
+    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        asked, begun = (wanted or None) if self.node.schema else None, _Marks()
+        for fragment, _, stop in spans:
+            assert stop is None
+            (timeline, place), rows = fragment.origin_as(_Origin), 0
+            mark = timeline.start(place, asked)
+            begun = begun or MEMO.put(self.node, _LATEST, {(timeline.number, place): mark})
+            for runs in timeline.runs(place, mark, asked):
+                parts = [r.block.slice(r.start - r.first, r.stop - r.first) for r in runs]
+                block = concat(self.device, parts).take(self.device.upload(_order(runs)))
+                rows += block.rows
+                yield self.conformed(block, asked)
+            self.record(fragment, rows)
+            reached = {(timeline.number, place + 1): timeline.latest[place + 1]}
+            MEMO.put(self.node, _LATEST, begun | reached)
+
+    def source_of(self, fragment: Fragment, row: int) -> tuple[Planner[Op], list[Span], int]:
+        """The input, its block and the row of that block that became this row."""
+        timeline, place = fragment.origin_as(_Origin)
+        for runs in timeline.runs(place, timeline.start(place, None), None):
+            if row < len(order := _order(runs)):
+                break
+            row -= len(order)
+        row = int(order[row])
+        for run in runs:
+            if row < run.stop - run.start:
+                break
+            row -= run.stop - run.start
+        return run.input.source, run.input.spans, run.start - run.first + row
+
+
+def _mixes(node: Node) -> list[Node]:
+    return [each for each in node.nodes() if isinstance(each.op, StreamingMix)]
+
+
+def bookmarks(node: Node) -> Bookmarks:
+    """Where each mix of a tree was before and after the rows that it last gave."""
+    marks = (MEMO.get(mix, _LATEST) or {} for mix in _mixes(node))
+    return tuple((i, *at, *mark) for i, each in enumerate(marks) for at, mark in each.items())
+
+
+def load(node: Node, saved: Bookmarks) -> None:
+    for i, mix in enumerate(_mixes(node)):
+        sizes = 3, 4 + len(_Cursor._fields) * len(mix.inputs)
+        own = (each for each in saved if each[0] == i and len(each) in sizes)
+        MEMO.put(mix, _LOADED, {(each[1], each[2]): each[3:] for each in own})
