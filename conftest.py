@@ -17,3 +17,9 @@ collect_ignore = [
 @pytest.fixture(autouse=True)
 def private_index_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GPULOAD_CACHE_DIR", str(tmp_path_factory.mktemp("index")))
+
+
+@pytest.fixture(autouse=True)
+def empty_folder_for_examples(request, monkeypatch):
+    if isinstance(request.node, pytest.DoctestItem):
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))

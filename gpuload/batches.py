@@ -15,15 +15,20 @@ from .runtime.engine import Engine, Options
 
 
 class Batches:
-    """An immutable, lazy description of batches, from ``Dataset.batch`` or ``Dataset.bucket``.
+    """A description of batches, which you get from ``Dataset.batch`` or ``Dataset.bucket``.
 
-    Give it to a ``Loader``. For a quick look, iterating it gives epoch 0 every time, on one rank
-    and in the calling thread.
+    Give it to a ``Loader``. For a quick look you can also iterate over it directly. That gives
+    epoch 0 every time, on one rank and in the calling thread, so it warns on a second pass over
+    shuffled batches.
 
-    >>> import gpuload as gl
-    >>> batches = gl.from_frame({"x": range(5)}).batch(2).map(lambda batch: batch["x"].tolist())
-    >>> list(batches.repeat(2).take(4))
-    [[0, 1], [2, 3], [4], [0, 1]]
+    Cost:
+        Describing reads no rows.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> batches = gl.from_frame({"x": range(5)}).batch(2)
+        >>> [batch["x"].tolist() for batch in batches]
+        [[0, 1], [2, 3], [4]]
     """
 
     def __init__(self, recipe: Recipe) -> None:
@@ -31,16 +36,74 @@ class Batches:
         self._passes = 0
 
     def map(self, fn: Callable[[Any], Any]) -> "Batches":
-        """Apply ``fn`` to each batch, in the consumer's thread, after the hand-off."""
+        """Apply a function to each finished batch.
+
+        Args:
+            fn: Takes a batch, as a dict of the framework's tensors, and may return anything.
+
+        Returns:
+            A description of what ``fn`` returns. A saved state still fits if ``fn`` changes.
+
+        Raises:
+            TypeError: ``fn`` is not callable.
+
+        Cost:
+            It runs in your loop's own thread, so its time adds to every step.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> batches = gl.from_frame({"x": range(5)}).batch(2)
+            >>> list(batches.map(lambda batch: int(batch["x"].sum())))
+            [1, 5, 4]
+        """
         recipe = self._recipe
         return Batches(replace(recipe, functions=(*recipe.functions, function("map", fn))))
 
     def take(self, n: int) -> "Batches":
-        """Keep the first ``n`` steps on each rank."""
+        """Keep the first ``n`` batches.
+
+        Args:
+            n: The number of steps, on each rank.
+
+        Returns:
+            A description of at most ``n`` batches.
+
+        Raises:
+            ValueError: ``n`` is negative.
+
+        Cost:
+            None, though the loader may decode some blocks ahead that are then not used.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> batches = gl.from_frame({"x": range(5)}).batch(2)
+            >>> [batch["x"].tolist() for batch in batches.take(2)]
+            [[0, 1], [2, 3]]
+        """
         return self._looped(Take(whole("n", n, least=0)))
 
     def repeat(self, count: int | None = None) -> "Batches":
-        """Make ``count`` passes, each shuffled anew. None is endless."""
+        """Go through the batches several times in one epoch. A ``shuffle`` orders each pass anew.
+
+        Args:
+            count: The number of passes. None repeats without end, and a loader then has no ``len``.
+
+        Returns:
+            A description of the passes, end to end. Unlike with ``Dataset.repeat``, no batch holds
+            rows of two passes.
+
+        Raises:
+            ValueError: ``count`` is negative.
+
+        Cost:
+            Every pass reads and computes the rows again, unless they are cached.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> batches = gl.from_frame({"x": range(3)}).batch(2)
+            >>> [batch["x"].tolist() for batch in batches.repeat(2)]
+            [[0, 1], [2], [0, 1], [2]]
+        """
         return self._looped(Repeat(None if count is None else whole("count", count, least=0)))
 
     def _looped(self, loop: Loop) -> "Batches":
@@ -63,7 +126,19 @@ class Batches:
         return [recipe.batcher.call, *map(str, recipe.loops), *functions]
 
     def explain(self) -> str:
-        """The steps, and which reader decodes each column on this machine."""
+        """Describe what loading these batches would do on this machine.
+
+        Returns:
+            Text to print, as from ``Dataset.explain``, with the batching as the last op.
+
+        Cost:
+            It reads no rows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> "batch(2)" in gl.from_frame({"x": range(5)}).batch(2).explain()
+            True
+        """
         return describe.explain(self._recipe.node, self._calls)
 
     def __repr__(self) -> str:

@@ -64,10 +64,24 @@ def _one_by_one(method: str, columns: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 class Dataset:
-    """An immutable, lazy description of rows. Each method returns a new one.
+    """A description of rows: where they come from, and what is done to them.
 
-    Make one with ``read_parquet``, ``from_frame``, ``from_rows`` or ``mix``. Iterating it gives a
-    dict for each row, for a look at the data.
+    Get one from ``read_parquet``, ``read_delta``, ``read_iceberg``, ``from_frame`` or
+    ``from_rows``. Each method returns a new dataset and leaves this one unchanged. End the chain
+    with ``batch`` or ``bucket``, and give the result to a ``Loader``. To look at the data, iterate
+    over the dataset, which gives a dict for each row.
+
+    A wrong argument or an unknown column raises an error at the call. After ``map`` or
+    ``map_rows`` the columns are not known yet, so such an error comes with the first rows.
+
+    Cost:
+        Describing reads no rows. The cost that each method states is paid when they are loaded.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_frame({"x": [1, 2, 3]}).rename(y="x").take(2)
+        >>> [int(row["y"]) for row in rows]
+        [1, 2]
     """
 
     def __init__(self, node: Node) -> None:
@@ -77,111 +91,272 @@ class Dataset:
         return Dataset(vector_parts.applied(op, self._node))
 
     def select(self, *columns: Selector) -> "Dataset":
-        """Keep these columns: names, parents of ``"a.b"`` names, or patterns for whole names."""
+        """Keep some columns, and drop the others.
+
+        Args:
+            *columns: Names, compiled regular expressions that match whole names, or the name of a
+                struct, which stands for all its fields.
+
+        Returns:
+            A dataset of these columns, in this order.
+
+        Raises:
+            ValueError: A name or a pattern matches no column.
+            TypeError: The columns are given as one list.
+
+        Cost:
+            None. It saves time, because a column that no earlier op needs is not decoded.
+
+        Examples:
+            >>> import gpuload as gl, re
+            >>> rows = gl.from_frame({"a1": [1], "a2": [2], "b": [3], "c": [4]})
+            >>> list(rows.select("c", re.compile("a.")).schema)
+            ['c', 'a1', 'a2']
+        """
         return self._then(Select(_one_by_one("select", columns)))
 
     def rename(self, /, **new_from_old: str) -> "Dataset":
-        """Rename columns, as in ``rename(input_ids="tokens")``."""
+        """Give columns new names.
+
+        Args:
+            **new_from_old: For each new name, the column's present name.
+
+        Returns:
+            A dataset with the renamed columns in their old places.
+
+        Raises:
+            ValueError: A column is unknown or is renamed twice, or a new name is taken.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> gl.from_frame({"tokens": [[1, 2]]}).rename(input_ids="tokens").schema
+            {'input_ids': int64[?]}
+        """
         return self._then(Rename(new_from_old))
 
     def cast(self, columns: Settings = None, /, **dtypes: Any) -> "Dataset":
-        """Convert columns, or the elements of lists. An integer that would overflow is an error.
+        """Convert numbers, decimals and numeric strings to a numeric dtype, also inside lists.
 
-        >>> import gpuload as gl
-        >>> gl.from_rows([{"x": [1, 2]}]).cast(x="bfloat16").schema
-        {'x': bfloat16[?]}
+        Args:
+            columns: A dict of dtypes. Each key is a name, the name of a struct or a compiled
+                regular expression. If two keys match a column, the later one wins.
+            **dtypes: Dtypes by name. A dtype is a string such as ``"float32"`` or ``"bfloat16"``,
+                or the dtype object of NumPy, Arrow or a framework.
+
+        Returns:
+            A dataset with the converted columns in their old places.
+
+        Raises:
+            ValueError: A key matches nothing, a dtype is not numeric, or a column cannot be
+                converted.
+            DataError: While reading, an integer would overflow, or a string is not a number.
+
+        Cost:
+            One pass over each column, on the loader's device. Strings and decimals are converted
+            on the host.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> gl.from_rows([{"x": [1, 2]}]).cast(x="bfloat16").schema
+            {'x': bfloat16[?]}
         """
         return self._then(Cast.of(columns, dtypes, number_type))
 
     def fill_null(self, columns: Settings = None, /, **values: Any) -> "Dataset":
-        """Replace the nulls of columns, or those among the elements of lists."""
+        """Replace the nulls of columns, or those among the elements of lists.
+
+        Args:
+            columns: A dict of values, whose keys are names or patterns as for ``cast``.
+            **values: Values by name.
+
+        Returns:
+            A dataset with the values in place of the nulls.
+
+        Raises:
+            ValueError: A key matches nothing, or a column's type cannot hold its value.
+
+        Cost:
+            One pass over each column that has nulls, on the loader's device.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"x": 1}, {"x": None}])
+            >>> [int(row["x"]) for row in rows.fill_null(x=-1)]
+            [1, -1]
+        """
         return self._then(FillNull.of(columns, values))
 
     def fill_nan(self, columns: Settings = None, /, **values: Any) -> "Dataset":
-        """Replace NaN and null in floats, also inside lists. Integers are left alone.
+        """Replace both NaN and null in floats, also inside lists. Integers are left alone.
 
         Args:
-            columns: Values by name, by the parent of ``"a.b"`` names, or by ``re.Pattern``. Where
-                two keys match a column, the later wins.
-            values: Values by name.
+            columns: A dict of values, whose keys are names or patterns as for ``cast``.
+            **values: Values by name.
+
+        Returns:
+            A dataset with the values in place of the NaNs and nulls.
 
         Raises:
             ValueError: A key matches nothing, a column holds text, or a value does not fit.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_rows([{"x": [1.0, float("nan"), None]}])
-        >>> [row["x"].tolist() for row in rows.fill_nan(x=0)]
-        [[1.0, 0.0, 0.0]]
+        Cost:
+            One pass over each column of floats, on the loader's device.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"x": [1.0, float("nan"), None]}])
+            >>> [row["x"].tolist() for row in rows.fill_nan(x=0)]
+            [[1.0, 0.0, 0.0]]
         """
         return self._then(FillNan.of(columns, values))
 
     def hash(self, columns: Settings = None, /, **buckets: int) -> "Dataset":
-        """Replace integers, strings or bytes, also inside lists, by their bucket as an int32.
+        """Replace integers, strings or bytes, also inside lists, by the number of a hash bucket.
 
-        The bucket is ``h % buckets``, where ``h`` is the unsigned MurmurHash3_x86_32 with seed 0
-        of the UTF-8 bytes, or of the integer as 8 little-endian bytes in two's complement. Nulls
-        stay null. It costs one kernel for each column, on the loader's device.
+        The bucket is ``h % buckets``. Here ``h`` is the unsigned MurmurHash3_x86_32, with seed 0,
+        of a string's UTF-8 bytes, or of an integer of any type as 8 little-endian bytes in two's
+        complement. So a server can compute the same bucket without gpuload.
 
         Args:
-            columns: Numbers of buckets by name, parent or pattern, as for ``fill_nan``.
-            buckets: Numbers of buckets by name, from 1 to 2**31.
+            columns: A dict of numbers of buckets, whose keys are names or patterns as for ``cast``.
+            **buckets: Numbers of buckets by name, from 1 to ``2**31``.
+
+        Returns:
+            A dataset in which those columns are int32, for an embedding of ``buckets`` rows. A
+            null stays null, so follow this with ``fill_null``.
 
         Raises:
             ValueError: A key matches nothing, a column has another type, or a number is out of
                 range.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_rows([{"tags": ["hello", "world"]}])
-        >>> [row["tags"].tolist() for row in rows.hash(tags=1000)]
-        [[351, 227]]
+        Cost:
+            One kernel for each column, on the loader's device.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"tags": ["hello", "world"]}])
+            >>> [row["tags"].tolist() for row in rows.hash(tags=1000)]
+            [[351, 227]]
         """
         return self._then(Hash.of(columns, buckets, bucket_count))
 
     def lookup(self, columns: Settings = None, /, **vocabularies: Any) -> "Dataset":
-        """Replace integers or strings, also inside lists, by their id in a vocabulary as an int32.
+        """Replace integers or strings, also inside lists, by their id in a vocabulary.
 
-        An id is 1 + the position in the vocabulary, or 0 for a null or an unknown value. This call
-        builds a table of about 32 bytes for each entry, which is copied once to each GPU.
+        An id is 1 + the position in the vocabulary. A null or an unknown value gets 0. Padding is
+        0 too, so use ``Padded(mask=...)`` to tell the two apart. A null list stays null, except
+        that a fixed-size list of integers becomes zeros. States and caches compare the entries.
 
         Args:
-            columns: Vocabularies by name, parent or pattern, as for ``fill_nan``.
-            vocabularies: By name, a list, array or series of distinct integers or strings.
+            columns: A dict of vocabularies, whose keys are names or patterns as for ``cast``.
+            **vocabularies: By name, a list, range, array or series of distinct integers or strings.
+
+        Returns:
+            A dataset in which those columns are int32, for an embedding of
+            ``len(vocabulary) + 1`` rows.
 
         Raises:
-            TypeError: A vocabulary has no order, or holds anything else.
+            TypeError: A vocabulary is a set or a dict, or holds other values.
             ValueError: A key matches nothing, an entry is repeated or null, or a column is not of
                 its vocabulary's kind.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_rows([{"seen": ["b", "new", None, "a"]}])
-        >>> [row["seen"].tolist() for row in rows.lookup(seen=["a", "b"])]
-        [[2, 0, 0, 1]]
+        Cost:
+            This call copies the entries, and builds a table of about 32 bytes for each. The table
+            goes to each GPU once, and columns that are given the same object in one call share it.
+            The lookups run on the loader's device.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"seen": ["b", "new", None, "a"]}])
+            >>> [row["seen"].tolist() for row in rows.lookup(seen=["a", "b"])]
+            [[2, 0, 0, 1]]
         """
         return self._then(Lookup.in_sequences(columns, vocabularies))
 
     def stack(self, /, **groups: Selector | Sequence[Selector]) -> "Dataset":
-        """Replace columns of one dtype by one column that has them along a last axis.
+        """Join columns of one dtype and shape into one column, along a new last axis.
 
-        >>> import gpuload as gl
-        >>> gl.from_frame({"a": [1.0], "b": [2.0]}).stack(dense=["a", "b"]).schema
-        {'dense': float64[2]}
+        Args:
+            **groups: For each new column, the names or compiled regular expressions of its
+                members. A pattern gives its matches in the order of the schema.
+
+        Returns:
+            A dataset with the new columns, and without their members.
+
+        Raises:
+            ValueError: A member matches nothing, or the members differ in dtype or shape.
+            DataError: While reading, lists that are stacked differ in length within a row.
+
+        Cost:
+            One copy of the members, on the loader's device. One wide column is batched faster than
+            many narrow ones, above all if you stack before ``window``.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> gl.from_frame({"a": [1.0], "b": [2.0]}).stack(dense=["a", "b"]).schema
+            {'dense': float64[2]}
         """
         return self._then(Stack.of(groups))
 
     def map(self, fn: Callable[[Any], Any]) -> "Dataset":
-        """Apply ``fn`` to frames of many rows: cuDF's where it decodes, else pandas'.
+        """Apply a function to data frames of many rows.
 
-        It returns a frame of the same rows, in order.
+        A frame is cuDF's where cuDF decodes and can hold every column, and otherwise pandas'. It
+        is an arbitrary part of the data, so the result for a row must depend on that row alone.
+
+        Args:
+            fn: Takes a frame, and returns a frame of the same rows in the same order. It may add,
+                drop and change columns.
+
+        Returns:
+            A dataset of the columns that ``fn`` returns, with their types inferred block by block.
+
+        Raises:
+            TypeError: ``fn`` is not callable.
+            DataError: While reading, ``fn`` adds, drops or reorders rows.
+
+        Cost:
+            Every column before it is decoded, and a pandas frame visits the host. If steps have to
+            be counted from its result, each rank runs it over all rows, unless ``cache(path)``
+            follows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_frame({"x": [1, 2]})
+            >>> rows = rows.map(lambda frame: frame.assign(y=frame["x"] * 10))
+            >>> [int(row["y"]) for row in rows]
+            [10, 20]
         """
         return self._then(Map(function("map", fn)))
 
     def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
-        """Keep the rows of the boolean mask that ``fn`` makes of a frame. It must be deterministic.
+        """Keep the rows that a function of data frames chooses.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_frame({"x": range(4)}).filter(lambda frame: frame["x"] % 2 == 1)
-        >>> [int(row["x"]) for row in rows]
-        [1, 3]
+        For a plain comparison, the ``filters`` of ``read_parquet`` are faster.
+
+        Args:
+            fn: Takes a frame as for ``map``, and returns a bool for each row. A null drops the row.
+                It may see a row twice, and must give the same answer both times.
+
+        Returns:
+            A dataset of the chosen rows, in their order.
+
+        Raises:
+            TypeError: ``fn`` is not callable or, while reading, does not return a bool a row.
+            DataError: While reading, ``fn`` keeps other rows than it did when they were counted.
+
+        Cost:
+            The same as ``map``. For ``len`` and for several ranks, each rank first counts the rows
+            by running it over all of them, unless ``cache(path)`` follows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_frame({"x": range(4)}).filter(lambda frame: frame["x"] % 2 == 1)
+            >>> [int(row["x"]) for row in rows]
+            [1, 3]
         """
         return self._then(Filter(function("filter", fn)))
 
@@ -193,20 +368,39 @@ class Dataset:
         workers: int = 0,
         pool: str = "thread",
     ) -> "Dataset":
-        """Apply ``fn`` to each row as a dict, on the host, keeping the order.
+        """Apply a function to each row, as a dict. The rows keep their order.
+
+        A list of numbers arrives as a NumPy array, or as a Python list if it holds a ``None``.
 
         Args:
-            fn: Returns the new row.
-            seed: With one, the call is ``fn(row, rng)``. The NumPy ``Generator`` follows from the
-                seed, the pass and the row's stored position, whatever the ranks and workers.
-            workers: The size of a pool to run it in. 0 uses none.
-            pool: ``"thread"`` or ``"process"``.
+            fn: Takes a row, and returns the new row. An exception of its own is raised unchanged.
+            seed: With a seed, the call is ``fn(row, rng)``. The NumPy ``Generator`` follows from
+                the seed, the epoch and the row's stored position, whatever the ranks and workers.
+                ``cache`` cannot follow then.
+            workers: How many threads or processes run it. 0 uses no pool.
+            pool: ``"thread"``, or ``"process"`` for fresh interpreters, which are safe beside CUDA
+                and take lambdas.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_rows([{"x": [1, 2, 3]}])
-        >>> (row,) = rows.map_rows(lambda row, rng: {"x": rng.permutation(row["x"])}, seed=0)
-        >>> sorted(row["x"].tolist())
-        [1, 2, 3]
+        Returns:
+            A dataset of the columns that ``fn`` returns, with their types inferred block by block.
+
+        Raises:
+            ValueError: ``workers`` is negative, or ``pool`` is unknown.
+            Error: While reading, a worker process dies.
+
+        Cost:
+            One Python call for each row, on the host. Every column before it is decoded. If steps
+            have to be counted from its result, each rank runs it over all rows, unless
+            ``cache(path)`` follows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"x": [1, 2, 3]}])
+            >>> def jumble(row, rng):
+            ...     return {"x": rng.permutation(row["x"])}
+            >>> (row,) = rows.map_rows(jumble, seed=0)
+            >>> sorted(row["x"].tolist())
+            [1, 2, 3]
         """
         workers = whole("workers", workers, least=0)
         one_of("pool", pool, ("thread", "process"))
@@ -217,62 +411,86 @@ class Dataset:
     def tokenize(
         self, tokenizer: Any, columns: Columns = "text", *, eos: bool = False, **options: Any
     ) -> "Dataset":
-        """Replace texts or chats by ``input_ids``, on the host, in the tokenizer's own threads.
+        """Replace texts or chats by their tokens, in the column ``input_ids``.
 
-        A mask that it adds follows ``input_ids`` through ``pack``, ``truncate`` and ``Padded``.
-        Several ranks must tokenize all rows to count their steps, unless ``cache(path)`` follows
-        or the loader has ``shard_by="row_groups"``.
+        A mask that it adds follows ``input_ids`` through ``pack``, ``truncate`` and ``Padded``
+        without being named. States and caches compare the tokenizer's vocabulary and rules.
 
         Args:
             tokenizer: A fast tokenizer of transformers, or for text a ``tokenizers.Tokenizer``.
             columns: A column of strings; the two of a prompt and its completion, which adds
-                ``completion_mask``; or one of chats, which adds ``assistant_masks``.
+                ``completion_mask``; or a column of chats, which adds ``assistant_masks``.
             eos: Whether to append the end token, after any truncation. It is not for chats.
-            options: Arguments for the tokenizer, or for its chat template.
+            **options: Arguments for the tokenizer, or for its chat template. ``padding`` and
+                ``return_tensors`` are refused, since batching does both.
+
+        Returns:
+            A dataset with the new columns, which are lists of int32, and without ``columns``.
 
         Raises:
-            ValueError: If the columns or the options do not suit the tokenizer.
-            DataError: When a chat is read that the template rejects; it names the file and row.
+            ValueError: The columns or the options do not suit the tokenizer.
+            DataError: While reading, the template rejects a chat. The error names the file and row.
 
-        >>> import gpuload as gl, tokenizers
-        >>> letters = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 1, "b": 2}, merges=[]))
-        >>> pairs = gl.from_frame({"prompt": ["ab"], "answer": ["b"]})
-        >>> (row,) = pairs.tokenize(letters, ["prompt", "answer"])
-        >>> row["input_ids"].tolist(), row["completion_mask"].tolist()
-        ([1, 2, 2], [0, 0, 1])
+        Cost:
+            It runs on the host, many rows to a call, in the tokenizer's own threads. Several ranks
+            each tokenize all rows to count their steps, unless ``cache(path)`` follows or the
+            loader has ``shard_by="row_groups"``.
+
+        Examples:
+            >>> import gpuload as gl, tokenizers
+            >>> letters = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 1, "b": 2}, merges=[]))
+            >>> pairs = gl.from_frame({"prompt": ["ab"], "answer": ["b"]})
+            >>> (row,) = pairs.tokenize(letters, ["prompt", "answer"])
+            >>> row["input_ids"].tolist(), row["completion_mask"].tolist()
+            ([1, 2, 2], [0, 0, 1])
         """
         return self._then(Tokenize(Tokenizing(tokenizer, columns, eos, options)))
 
     def truncate(self, columns: Columns, length: int, *, keep: str = "start") -> "Dataset":
-        """Cut lists to at most ``length`` items. No value moves, and the index still serves.
+        """Cut lists to at most ``length`` items.
 
         Args:
-            columns: List columns. The masks that ``tokenize`` made follow ``input_ids``.
+            columns: One list column or several. The masks of ``tokenize`` follow ``input_ids``.
             length: The most items that a row keeps.
-            keep: ``"start"`` or ``"end"``.
+            keep: Which part of a longer list to keep: ``"start"`` or ``"end"``.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_rows([{"x": [1, 2, 3]}, {"x": [4]}])
-        >>> [row["x"].tolist() for row in rows.truncate("x", 2, keep="end")]
-        [[2, 3], [4]]
+        Returns:
+            A dataset with the shortened lists.
+
+        Raises:
+            ValueError: A column is not a list, ``length`` is below 1, or ``keep`` is unknown.
+
+        Cost:
+            No value is copied, and an index of the uncut lengths still serves.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"x": [1, 2, 3]}, {"x": [4]}])
+            >>> [row["x"].tolist() for row in rows.truncate("x", 2, keep="end")]
+            [[2, 3], [4]]
         """
         names, length = names_of("columns", columns), min(whole("length", length), sys.maxsize)
         return self._then(Truncate(names, length, keep, self._node.traits.companions_of(names)))
 
     def with_row_index(self, name: str = "index") -> "Dataset":
-        """Add each row's position as int64: 0, 1, 2, ..., whatever the rank.
-
-        After a filter, this counts the rows before those that are read.
+        """Add a column with each row's position: 0, 1, 2, and so on, counted over all ranks.
 
         Args:
-            name: Of the new column.
+            name: The name of the new column.
+
+        Returns:
+            A dataset with one more column, of int64.
 
         Raises:
             ValueError: A ``shuffle`` or ``repeat`` comes before it, or the name is taken.
 
-        >>> import gpuload as gl
-        >>> [int(row["index"]) for row in gl.from_frame({"x": [7, 8]}).with_row_index()]
-        [0, 1]
+        Cost:
+            After a filter, it counts the rows that come before those that are read.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> [int(row["index"]) for row in gl.from_frame({"x": [7, 8]}).with_row_index()]
+            [0, 1]
         """
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {name!r}")
@@ -283,24 +501,33 @@ class Dataset:
     def split(
         self, fractions: Sequence[float], *, by: Columns | None = None, seed: int = 0
     ) -> tuple["Dataset", ...]:
-        """Divide the rows at random into disjoint datasets, each in the rows' order.
+        """Divide the rows at random into datasets that have no row in common.
 
-        A row's part is the same in every epoch and process. Each part reads all the rows, as a
-        filter does, and its size is near its fraction but not exactly that.
+        A row's part is the same in every epoch and process. The size of a part is near its
+        fraction, but not exactly that.
 
         Args:
-            fractions: Positive, with a sum of 1.
+            fractions: The share of each part. They are positive, and sum to 1.
             by: Scalar columns. Rows with equal values get the same part, in any dataset. Without
                 them, a row's stored position decides.
-            seed: Another gives another division.
+            seed: Another seed gives another division.
+
+        Returns:
+            A dataset for each fraction, each with its rows in their old order.
 
         Raises:
-            ValueError: The fractions are wrong, or a shuffle or repeat hides the positions.
+            ValueError: The fractions are wrong, or a ``shuffle`` or ``repeat`` comes before it and
+                there is no ``by``.
 
-        >>> import gpuload as gl
-        >>> train, held_out = gl.from_frame({"x": range(1000)}).split([0.9, 0.1])
-        >>> len(list(train)) + len(list(held_out))
-        1000
+        Cost:
+            Each part reads all the rows and drops the others, as a filter does. ``len`` and several
+            ranks count its rows first.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> train, held_out = gl.from_frame({"x": range(1000)}).split([0.9, 0.1])
+            >>> len(list(train)) + len(list(held_out))
+            1000
         """
         keys = names_of("by", by)
         if not keys and in_stored_order(self._node) is None:
@@ -311,38 +538,60 @@ class Dataset:
         return tuple(map(rows._then, Split.parts(fractions, keys, whole("seed", seed, least=None))))
 
     def shuffle(self, seed: int = 0, *, uniform: bool = False) -> "Dataset":
-        """Give a new order in each epoch: of the row groups, and of the rows within a block.
+        """Give the rows a new order in each epoch, and in each pass of a ``repeat``.
+
+        It permutes the row groups, and then the rows within each block. It warns if a block holds
+        fewer than four row groups. The rows of ``from_rows`` with a function, and endless rows
+        that do not come in passes, move only within a block, with a warning.
 
         Args:
-            seed: With the epoch, it decides the order.
-            uniform: Permute all the rows instead. That needs random access: ``cache``,
-                ``from_frame`` or ``from_rows`` of a sequence, followed only by ``window`` and by
-                ops that treat each row alone. An unfilled cache is filled first.
+            seed: Together with the epoch, it decides the order.
+            uniform: Permute all the rows instead, so that every order is equally likely. That needs
+                random access: ``cache``, ``from_frame`` or ``from_rows`` of a sequence, followed
+                only by ``window`` and by ops that treat each row alone.
+
+        Returns:
+            A dataset of the same rows. ``cache``, and ``window`` without ``along``, cannot follow.
 
         Raises:
             ValueError: ``uniform`` is asked of rows that have no random access.
 
-        >>> import gpuload as gl
-        >>> sorted(int(row["x"]) for row in gl.from_frame({"x": range(4)}).shuffle(uniform=True))
-        [0, 1, 2, 3]
+        Cost:
+            It holds a block in memory, and copies no value until the batch is made. A uniform
+            shuffle fills an unfilled cache before the first batch.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_frame({"x": range(6)}).shuffle(seed=0)
+            >>> [int(row["x"]) for row in rows]
+            [5, 2, 1, 0, 3, 4]
         """
         kind = UniformShuffle if uniform else Shuffle
         return self._then(kind(whole("seed", seed, least=None)))
 
     def sort(self, *columns: str) -> "Dataset":
-        """Sort stably by scalar columns, in ascending order, with NaN and then nulls last.
+        """Sort the rows in ascending order, with NaN and then nulls last. Ties keep their order.
 
-        It reads all rows before the first batch, holds them on the loader's device on every rank,
-        and needs twice their size meanwhile. ``sort(...).cache(path)`` does that only once.
+        Args:
+            *columns: Scalar columns, from the most significant to the least.
+
+        Returns:
+            A dataset of the same rows.
 
         Raises:
-            DeviceError: Before reading more than a sample, if the rows would not fit. The message
-                gives the DuckDB call that sorts files of any size.
+            ValueError: A column is a list, or the dataset is endless.
+            DeviceError: The rows would not fit in memory. This is found from a sample, and the
+                message gives the DuckDB call that sorts files of any size.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_frame({"user": [2, 1, 1], "time": [5, 9, 7]}).sort("user", "time")
-        >>> [int(row["time"]) for row in rows]
-        [7, 9, 5]
+        Cost:
+            Every rank reads all rows before its first batch, holds them on the loader's device, and
+            needs twice their size meanwhile. ``sort(...).cache(path)`` does that only once.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_frame({"user": [2, 1, 1], "time": [5, 9, 7]}).sort("user", "time")
+            >>> [int(row["time"]) for row in rows]
+            [7, 9, 5]
         """
         return self._then(Sort(names_of("columns", _one_by_one("sort", columns))))
 
@@ -364,22 +613,22 @@ class Dataset:
     ) -> "Dataset":
         """Make a row of every window: ``size`` rows, ``stride`` apart, starting ``shift`` apart.
 
-        Each column gains a leading axis: a tensor's if all windows are full, and else a list's. No
-        value is copied until the batch. A series is a run of rows with one key and no gap in time.
-        A shuffle, several ranks, ``anchor="end"``, ``keep`` and ``size=None`` first read the keys
-        and times of all rows, and keep the series in the index. It warns if many series are too
-        short for a window, unless ``min_size`` is given.
+        A series is a run of rows with one key and no gap in time, and no window leaves its series.
+        Windows span row groups and files, and a window of windows works too. It warns if many
+        series are too short for a window, unless ``min_size`` is given.
 
         Args:
             size: The rows in a full window. None makes one row of each whole series, and goes
                 without ``shift``, ``stride``, ``horizon`` and ``along``.
-            shift: The rows from one window to the next; by default ``size``.
+            shift: The rows from the start of one window to that of the next. It defaults to
+                ``size``.
             stride: The rows from one row of a window to its next.
             drop_remainder: Keep only full windows.
-            horizon: Add that many following rows as the tensor ``{name}_future``.
-            by: Keys, which stay scalar. No window crosses a change of key.
-            time: A column that must ascend within a series.
-            max_gap: A larger step in ``time`` begins a new series.
+            horizon: Add that many following rows, at the same stride, as ``{name}_future``.
+            by: The key columns of a series, which stay scalar. Its rows must be consecutive.
+            time: A column that must not fall within a series.
+            max_gap: A larger step in ``time`` begins a new series. Give a ``timedelta``, or a
+                number in the column's unit, which for a timestamp is often micro- or nanoseconds.
             along: Slide inside these list columns of each row, repeating the other columns.
             anchor: With ``"start"``, the first window starts at the series' first row, and the
                 last ones may be short. With ``"end"``, the last window (with its horizon) ends at
@@ -390,18 +639,30 @@ class Dataset:
             keep: A slice of each series' windows, after ``min_size``, with a positive step.
                 ``slice(-1, None)`` is the last, for validation, and ``slice(None, -1)`` the rest.
 
+        Returns:
+            A dataset with a row for each window, whose columns have a new leading axis. They are
+            tensors if only full windows are kept, and otherwise lists.
+
         Raises:
             ValueError: The arguments do not go together, the rows are shuffled, or they are
                 endless and the windows depend on where a series ends.
-            DataError: While reading, a key comes back after other keys, or ``time`` falls.
+            DataError: While reading, a key comes back after other keys, or ``time`` falls. Use
+                ``sort`` first.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_frame({"id": list("AAABB"), "x": range(5)})
-        >>> [(w["id"], w["x"].tolist()) for w in rows.window(2, 1, by="id", drop_remainder=True)]
-        [('A', [0, 1]), ('A', [1, 2]), ('B', [3, 4])]
-        >>> next_items = rows.window(9, 1, horizon=1, by="id", anchor="end", min_size=1)
-        >>> [(w["x"].tolist(), w["x_future"].tolist()) for w in next_items]
-        [([0], [1]), ([0, 1], [2]), ([3], [4])]
+        Cost:
+            No value is copied until the batch is made. ``len``, a shuffle, several ranks,
+            ``anchor="end"``, ``keep`` and ``size=None`` first read the keys and times of all rows,
+            and keep the places of the series in the index.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_frame({"id": list("AAABB"), "x": range(5)})
+            >>> pairs = rows.window(2, 1, by="id", drop_remainder=True)
+            >>> [(w["id"], w["x"].tolist()) for w in pairs]
+            [('A', [0, 1]), ('A', [1, 2]), ('B', [3, 4])]
+            >>> next_items = rows.window(9, 1, horizon=1, by="id", anchor="end", min_size=1)
+            >>> [(w["x"].tolist(), w["x_future"].tolist()) for w in next_items]
+            [([0], [1]), ([0, 1], [2]), ([3], [4])]
         """
         slide = Slide.checked(size, shift, stride, horizon, drop_remainder, anchor, min_size, keep)
         rule = SeriesRule.checked(by, time, max_gap)
@@ -414,12 +675,27 @@ class Dataset:
         return self._then(WindowAlong(slide, names_of("along", along)))
 
     def flatten(self, *, cycle_length: int = 1) -> "Dataset":
-        """Remove the leading axis, taking items in turn from ``cycle_length`` open rows.
+        """Make a row of every item of the lists or windows, which removes their leading axis.
 
-        >>> import gpuload as gl
-        >>> windows = gl.from_frame({"x": range(6)}).window(3)
-        >>> [int(row["x"]) for row in windows.flatten(cycle_length=2)]
-        [0, 3, 1, 4, 2, 5]
+        Args:
+            cycle_length: How many rows are open at once. Their items are taken in turn.
+
+        Returns:
+            A dataset with a row for each item, in which the scalar columns are repeated.
+
+        Raises:
+            ValueError: There is no list column, or ``cycle_length`` is below 1.
+            DataError: While reading, the lists of a row differ in length.
+
+        Cost:
+            ``len`` and several ranks count the rows first. With a ``cycle_length`` above 1,
+            resuming reads everything up to the saved place.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> windows = gl.from_frame({"x": range(6)}).window(3)
+            >>> [int(row["x"]) for row in windows.flatten(cycle_length=2)]
+            [0, 3, 1, 4, 2, 5]
         """
         slots = whole("cycle_length", cycle_length)
         return self._then(Flatten() if slots == 1 else Interleave(slots))
@@ -427,16 +703,35 @@ class Dataset:
     def pack(
         self, columns: Columns, length: int, *, strategy: str = "best_fit", pad_value: Any = 0
     ) -> "Dataset":
-        """Fill rows of ``length`` with sequences, and add ``position_ids`` and ``segment_ids``.
+        """Lay sequences end to end in rows of exactly ``length`` items.
 
-        ``"best_fit"`` cuts only sequences longer than ``length``, and ``"concat"`` cuts anywhere.
-        ``pad_value`` may be a dict by column. Other columns become lists, an item a segment. The
-        batches also hold ``cu_seqlens`` and ``max_seqlen``.
+        Args:
+            columns: Every list column that has an item for each token. The masks of ``tokenize``
+                follow ``input_ids`` without being named.
+            length: The length of every packed row.
+            strategy: ``"best_fit"`` cuts only the sequences that are longer than ``length``, and
+                pads each row. ``"concat"`` cuts anywhere, and pads only the last row of a block.
+            pad_value: The padding, or a dict of it by column.
 
-        >>> import gpuload as gl
-        >>> (batch,) = gl.from_rows([{"x": [1, 2, 3]}, {"x": [4, 5]}]).pack("x", 8).batch(1)
-        >>> batch["position_ids"].tolist(), batch["cu_seqlens"].tolist()
-        ([[0, 1, 2, 0, 1, 0, 1, 2]], [0, 3, 5, 8])
+        Returns:
+            A dataset of packed rows, with ``position_ids`` and ``segment_ids``. Other columns
+            become lists with an item for each segment. Its batches also hold ``cu_seqlens`` and
+            ``max_seqlen``.
+
+        Raises:
+            ValueError: A column is not a list of numbers, or an argument is out of range.
+            DataError: While reading, the packed lists of a row differ in length.
+
+        Cost:
+            It packs within each block. The lengths visit the host, and the values are copied on the
+            loader's device. ``len`` and several ranks first read the lengths of all rows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"x": [1, 2, 3]}, {"x": [4, 5]}])
+            >>> (batch,) = rows.pack("x", 8).batch(1)
+            >>> batch["x"].tolist(), batch["segment_ids"].tolist()
+            ([[1, 2, 3, 4, 5, 0, 0, 0]], [[1, 1, 1, 2, 2, 0, 0, 0]])
         """
         pad = dict(pad_value) if isinstance(pad_value, Mapping) else pad_value
         names = names_of("columns", columns)
@@ -446,10 +741,34 @@ class Dataset:
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, on_stale: str = "error"
     ) -> "Dataset":
-        """Keep the rows on the device, or in the folder ``path``, as they are first read.
+        """Keep the rows as they are first read, so that later epochs need not compute them again.
 
-        ``on_stale`` says what to do with a folder that other data or steps filled: ``"error"``,
-        ``"rebuild"`` or ``"replay"``.
+        Args:
+            path: A folder to keep them in, which other runs and ranks can share. Without one, they
+                are kept in the memory of the loader's device.
+            on_stale: What to do with a folder that other data or ops have filled: raise an
+                ``"error"``, ``"rebuild"`` it, or ``"replay"`` it as it is.
+
+        Returns:
+            A dataset of the same rows.
+
+        Raises:
+            ValueError: A ``shuffle`` or a seeded ``map_rows`` comes before it.
+            StateError: While reading, the folder turns out to be stale.
+            CacheBusyError: Another loader is writing the folder.
+            DeviceError: The rows do not fit in memory.
+
+        Cost:
+            Without a path, each rank comes to hold all the rows, for as long as the dataset lives.
+            With a path, they visit the host and are stored uncompressed.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> seen = []
+            >>> rows = gl.from_frame({"x": [1, 2]})
+            >>> rows = rows.map_rows(lambda row: seen.append(1) or row).cache()
+            >>> len(list(rows)), len(list(rows)), len(seen)
+            (2, 2, 2)
         """
         one_of("on_stale", on_stale, ("error", "rebuild", "replay"))
         if path is None:
@@ -457,20 +776,69 @@ class Dataset:
         return self._then(DiskCache(Path(path).expanduser().absolute(), on_stale))
 
     def take(self, n: int) -> "Dataset":
-        """Keep the first ``n`` rows, over all ranks."""
+        """Keep the first ``n`` rows. After a ``shuffle``, those are other rows in each epoch.
+
+        Args:
+            n: The number of rows, over all ranks together.
+
+        Returns:
+            A dataset of at most ``n`` rows.
+
+        Raises:
+            ValueError: ``n`` is negative.
+
+        Cost:
+            After a filter, it counts the rows up to that place.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> [int(row["x"]) for row in gl.from_frame({"x": range(5)}).take(2)]
+            [0, 1]
+        """
         return self._then(Take(whole("n", n, least=0)))
 
     def skip(self, n: int) -> "Dataset":
-        """Keep all but the first ``n`` rows, over all ranks. After a filter, it counts that far.
+        """Leave out the first ``n`` rows.
 
-        >>> import gpuload as gl
-        >>> [int(row["x"]) for row in gl.from_frame({"x": range(5)}).skip(3)]
-        [3, 4]
+        Args:
+            n: The number of rows, over all ranks together.
+
+        Returns:
+            A dataset of the remaining rows.
+
+        Raises:
+            ValueError: ``n`` is negative.
+
+        Cost:
+            After a filter, it counts the rows up to that place.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> [int(row["x"]) for row in gl.from_frame({"x": range(5)}).skip(3)]
+            [3, 4]
         """
         return self._then(Skip(whole("n", n, least=0)))
 
     def repeat(self, count: int | None = None) -> "Dataset":
-        """Make ``count`` passes, each shuffled anew. None is endless."""
+        """Go through the rows several times in one epoch. A ``shuffle`` orders each pass anew.
+
+        Args:
+            count: The number of passes. None repeats without end, and a loader then has no ``len``.
+
+        Returns:
+            A dataset of the passes, end to end. A batch may hold rows of two passes.
+
+        Raises:
+            ValueError: ``count`` is negative.
+
+        Cost:
+            Every pass reads and computes the rows again, unless ``cache`` comes before it.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> [int(row["x"]) for row in gl.from_frame({"x": [1, 2]}).repeat(2)]
+            [1, 2, 1, 2]
+        """
         return self._then(Repeat(None if count is None else whole("count", count, least=0)))
 
     def batch(
@@ -480,7 +848,31 @@ class Dataset:
         drop_remainder: bool = False,
         layouts: Mapping[str, Layout] | None = None,
     ) -> Batches:
-        """Group consecutive rows. ``layouts`` chooses how list columns are laid out."""
+        """Group consecutive rows into batches.
+
+        Args:
+            size: The rows in a batch, on each rank. Every batch but the last is full.
+            drop_remainder: Leave out a last batch that is not full.
+            layouts: For list columns by name, one of ``Padded``, ``Ragged``, ``Sparse`` and
+                ``Dense``. The default is ``Padded()``.
+
+        Returns:
+            A description of the batches, for a ``Loader``. Each batch is a dict of arrays.
+
+        Raises:
+            ValueError: ``size`` is below 1, or a layout does not suit its column.
+            DataError: While reading, an integer, bool or time column has a null, or one column of
+                a batch would exceed 8 GiB.
+
+        Cost:
+            Each value is copied once, on the loader's device. Strings and decimals become Python
+            objects on the host, which is slow.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> [batch["x"].tolist() for batch in gl.from_frame({"x": range(5)}).batch(2)]
+            [[0, 1], [2, 3], [4]]
+        """
         return self._batches(BySize(whole("size", size), bool(drop_remainder)), checked(layouts))
 
     def bucket(
@@ -495,22 +887,46 @@ class Dataset:
         drop_remainder: bool = False,
         layouts: Mapping[str, Layout] | None = None,
     ) -> Batches:
-        """Group rows of similar length, within each block.
+        """Group rows of similar length into batches, so that they need little padding.
+
+        Give ``batch_size``, ``max_tokens`` or both. After a ``shuffle``, the batches come in random
+        order.
 
         Args:
-            by: List columns, of which the longest counts, or an integer column of lengths.
-            batch_size: The most rows in a batch; with ``boundaries``, it may be one a bucket.
-            max_tokens: A hard limit on rows x padded width.
-            boundaries: Inclusive upper bounds, with one more bucket above the last; or the number
-                of buckets, which are then chosen to pad least. None sorts by length.
-            pad_to_boundary: Pad to the bucket's bound, so that a compiler sees few shapes.
-            batch_multiple: Round batch sizes down to a multiple, where the rows allow.
-            drop_remainder: Drop the rows that arrive after a block's or bucket's last full batch.
+            by: A list column; several, of which the longest counts; or an integer column that
+                holds lengths.
+            batch_size: The most rows in a batch. With ``boundaries``, it may be a list with one
+                size for each bucket.
+            max_tokens: A hard limit on a batch's rows times its padded width.
+            boundaries: None sorts each block by length and cuts it into batches, which pads least.
+                A list gives each bucket's greatest length, with one more bucket above the last, and
+                a bucket's rows keep their order. A number chooses that many bounds to pad least.
+            pad_to_boundary: Pad every padded column that has no ``width`` to its bucket's bound, so
+                that a compiler sees few shapes.
+            batch_multiple: Round the sizes of batches down to a multiple of this, apart from a
+                remainder.
+            drop_remainder: Drop the rows that arrive after the last full batch of a block or a
+                bucket. That does not favour short rows over long ones.
+            layouts: As for ``batch``.
 
-        >>> import gpuload as gl
-        >>> rows = gl.from_rows([{"x": [0] * n} for n in (4, 1, 2, 1)])
-        >>> [batch["x"].shape for batch in rows.bucket("x", max_tokens=6)]
-        [(3, 2), (1, 4)]
+        Returns:
+            A description of the batches, for a ``Loader``. Their number can differ between epochs.
+
+        Raises:
+            ValueError: No limit is given, the arguments do not go together, or ``by`` has no
+                lengths.
+            DataError: While reading, a row alone exceeds ``max_tokens``, or exceeds the last bound
+                with ``pad_to_boundary``. The errors of ``batch`` apply too.
+
+        Cost:
+            It buckets within each block, whose lengths visit the host. ``len``, several ranks and a
+            number of ``boundaries`` first read the lengths of all rows, and keep them in the index.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_rows([{"x": [0] * n} for n in (4, 1, 2, 1)])
+            >>> [batch["x"].shape for batch in rows.bucket("x", max_tokens=6)]
+            [(3, 2), (1, 4)]
         """
         layouts = checked(layouts)
         sizes = batch_size, max_tokens, boundaries, pad_to_boundary, batch_multiple, drop_remainder
@@ -539,14 +955,47 @@ class Dataset:
 
     @property
     def schema(self) -> Schema:
-        """Each column's ``dtype`` and ``shape``. After a function, this runs it on some rows."""
+        """The names of the columns, with the type of each.
+
+        Returns:
+            A dict by name. Each value has a ``dtype``, and the ``shape`` of one row, in which
+            ``None`` is an axis whose length varies. Such an axis is printed as ``?``.
+
+        Cost:
+            None, except after ``map`` or ``map_rows``, where it runs your function on some rows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> schema = gl.from_rows([{"tokens": [1, 2], "weight": 0.5}]).schema
+            >>> schema
+            {'tokens': int64[?], 'weight': float64}
+            >>> schema["tokens"].dtype, schema["tokens"].shape
+            ('int64', (None,))
+        """
         if self._node.schema is not None:
             return Schema(self._node.schema)
         with _own_context() as context, context.device.working("decode"):
             return planner_of(self._node, context).first_schema()
 
     def explain(self) -> str:
-        """The steps, and which reader decodes each column on this machine."""
+        """Describe what loading this dataset would do on this machine.
+
+        Returns:
+            Text to print. It lists the ops in the order in which they run, and says which reader
+            decodes each column.
+
+        Cost:
+            It reads no rows.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> rows = gl.from_frame({"x": [1]}).shuffle().cast(x="int8")
+            >>> print(rows.explain())  # doctest: +ELLIPSIS
+            steps:
+              from_frame(...)
+              cast(x='int8')
+              shuffle(seed=0)...
+        """
         return describe.explain(self._node)
 
     def __repr__(self) -> str:

@@ -6,11 +6,28 @@ from typing import Any
 
 
 class Error(Exception):
-    """The base of every error that is not about an argument."""
+    """The base of all of gpuload's errors. It is also raised for a full disk or a dead worker.
+
+    A wrong argument raises Python's own ``ValueError``, ``TypeError`` or ``FileNotFoundError``.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> issubclass(gl.DataError, gl.Error)
+        True
+    """
 
 
 class DataError(Error):
-    """The data is damaged, or cannot be what the pipeline asks of it."""
+    """The data is damaged, or cannot be what the pipeline asks of it.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> try:
+        ...     list(gl.from_frame({"x": [300]}).cast(x="int8"))
+        ... except gl.DataError as error:
+        ...     print("wider dtype" in str(error))
+        True
+    """
 
 
 class RowError(DataError):
@@ -25,15 +42,46 @@ class RowError(DataError):
 
 
 class StateError(Error):
-    """A saved state or a cache does not belong to this pipeline."""
+    """A saved state or a cache belongs to other data or to other ops.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_frame({"x": range(8)})
+        >>> state = gl.Loader(rows.batch(2)).state_dict()
+        >>> gl.Loader(rows.batch(4)).load_state_dict(state)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        gpuload.errors.StateError: ...
+    """
 
 
 class DeviceError(Error):
-    """The device is missing, unusable or out of memory."""
+    """The device is missing, unusable or out of memory.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> batches = gl.from_frame({"x": range(8)}).batch(2)
+        >>> list(gl.Loader(batches, device="cuda:99"))  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        gpuload.errors.DeviceError: ...
+    """
 
 
 class CacheBusyError(Error):
-    """Another loader is writing this cache."""
+    """Another loader is writing this cache. Wait until it has finished, or give another path.
+
+    Examples:
+        >>> import gpuload as gl, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     rows = gl.from_frame({"x": range(8)}, block_bytes=16).cache(folder)
+        ...     writing = iter(rows)
+        ...     first = next(writing)
+        ...     try:
+        ...         list(rows)
+        ...     except gl.CacheBusyError:
+        ...         writing.close()
+        ...         print("busy")
+        busy
+    """
 
 
 def whole(name: str, value: Any, least: int | None = 1) -> int:

@@ -28,25 +28,41 @@ def read_parquet(
     storage_options: Mapping[str, Any] | None = None,
     missing_columns: Literal["error", "null"] = "error",
 ) -> Dataset:
-    """Open Parquet files. Only their footers are read now.
+    """Open Parquet files as a dataset.
 
     Args:
         paths: A file, folder, glob or fsspec URL, or a list of them, which keeps its order.
-        columns: Names and patterns. Structs become ``"a.b"`` columns, and hive keys are columns.
-        filters: pyarrow's list of ``(column, op, value)``, or a list of such lists. They
-            compare by value, whatever the type of the literal.
-        block_bytes: How much is decoded at once. It bounds the memory, and is the reach of
-            ``shuffle``, ``bucket`` and ``pack``.
+        columns: The names to read, or compiled regular expressions for them. The default is all.
+            A struct becomes ``"a.b"`` columns, and a ``key=value`` folder gives a column ``key``.
+        filters: A list of ``(column, operator, value)`` that must all hold, or a list of such lists
+            of which one must. Row groups that cannot match are never read.
+        block_bytes: How much is decoded at once, 256 MiB by default. It bounds the memory, and is
+            as far as ``shuffle``, ``bucket`` and ``pack`` reach.
         filesystem: An fsspec or pyarrow file system to find the paths in.
         storage_options: Arguments for the file system that a URL names.
-        missing_columns: What a column that only some files have gives: a ``DataError``, or
-            with ``"null"``, nulls in the rows of the other files.
+        missing_columns: What a column that only some files have gives: an ``"error"``, or
+            ``"null"`` in the rows of the other files.
 
-    >>> import gpuload as gl, pyarrow as pa, pyarrow.parquet as pq, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     pq.write_table(pa.table({"x": [1, 2, 3]}), f"{folder}/part-0.parquet")
-    ...     [int(row["x"]) for row in gl.read_parquet(folder, filters=[("x", ">", 1)])]
-    [2, 3]
+    Returns:
+        The files' rows. Those of a folder come in natural order, with ``part-2`` before
+        ``part-10``.
+
+    Raises:
+        FileNotFoundError: A path does not exist, or has no Parquet file.
+        ValueError: A column is unknown, or a filter cannot be compared with its column.
+        DataError: A file is damaged, the files' columns conflict, or the folder is a Delta, Iceberg
+            or Hudi table.
+
+    Cost:
+        The call reads every file's footer, and keeps it in memory. With ``filters``, ``len`` and
+        several ranks first count the rows that pass, and keep the counts in the index.
+
+    Examples:
+        >>> import gpuload as gl, pyarrow as pa, pyarrow.parquet as pq, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     pq.write_table(pa.table({"x": [1, 2, 3]}), f"{folder}/part-0.parquet")
+        ...     [int(row["x"]) for row in gl.read_parquet(folder, filters=[("x", ">", 1)])]
+        [2, 3]
     """
     query = parquet.read_parquet(
         paths, columns, filters, block_bytes, filesystem, storage_options, missing_columns
@@ -63,31 +79,35 @@ def read_delta(
     block_bytes: int = BLOCK_BYTES,
     storage_options: Mapping[str, str] | None = None,
 ) -> Dataset:
-    """Open one version of a Delta Lake table. It needs ``pip install 'gpuload[delta]'``.
+    """Open one version of a Delta Lake table. It needs gpuload's ``delta`` extra.
 
-    The log, the deletion vectors and the files' footers are read now. The rows then load as those
-    of ``read_parquet`` do, whatever is written to the table meanwhile.
+    The version is fixed at the call, whatever is written to the table afterwards.
 
     Args:
         table: A path, a URL or a ``deltalake.DeltaTable``.
         columns: Names and patterns, as for ``read_parquet``.
         version: The version to read. The default is the latest, or that of the ``DeltaTable``.
         filters: As for ``read_parquet``. Files that the log rules out are not opened.
-        block_bytes: How much is decoded at once.
+        block_bytes: How much is decoded at once, as for ``read_parquet``.
         storage_options: deltalake's own options, such as ``AWS_REGION``.
 
     Returns:
         The table's rows, with its files in the natural order of their paths.
 
     Raises:
-        DataError: If the log cannot be read, or the table uses a feature that is not supported.
+        DataError: The log cannot be read, or the table uses a feature that is not supported.
 
-    >>> import deltalake, gpuload as gl, pyarrow as pa, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     for x in 1, 2:
-    ...         deltalake.write_deltalake(folder, pa.table({"x": [x]}), mode="overwrite")
-    ...     [int(row["x"]) for row in gl.read_delta(folder, version=0)]
-    [1]
+    Cost:
+        The call reads the log, the deletion vectors and the files' footers, and holds 8 bytes for
+        each deleted row. The rows then load as those of ``read_parquet`` do.
+
+    Examples:
+        >>> import deltalake, gpuload as gl, pyarrow as pa, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for x in 1, 2:
+        ...         deltalake.write_deltalake(folder, pa.table({"x": [x]}), mode="overwrite")
+        ...     [int(row["x"]) for row in gl.read_delta(folder, version=0)]
+        [1]
     """
     from .sources import delta, tables
 
@@ -103,34 +123,38 @@ def read_iceberg(
     filters: Sequence[Any] | None = None,
     block_bytes: int = BLOCK_BYTES,
 ) -> Dataset:
-    """Open one snapshot of an Iceberg table. It needs ``pip install 'gpuload[iceberg]'``.
+    """Open one snapshot of an Iceberg table. It needs gpuload's ``iceberg`` extra.
 
-    The manifests, the delete files and the data files' footers are read now. The rows then load as
-    those of ``read_parquet`` do, whatever is written to the table meanwhile.
+    The snapshot is fixed at the call, whatever is written to the table afterwards.
 
     Args:
         table: A pyiceberg table, or the path of its metadata file.
         columns: Names and patterns, as for ``read_parquet``.
         snapshot_id: The snapshot to read, with the columns of its time. The default is the current.
         filters: As for ``read_parquet``. Files that the manifests rule out are not opened.
-        block_bytes: How much is decoded at once.
+        block_bytes: How much is decoded at once, as for ``read_parquet``.
 
     Returns:
         The table's rows, with its files in the natural order of their paths.
 
     Raises:
-        DataError: If the metadata cannot be read, or the table uses a feature that is not
-            supported, such as equality deletes.
+        DataError: The metadata cannot be read, or the table uses a feature that is not supported,
+            such as equality deletes.
 
-    >>> import gpuload as gl, pyarrow as pa, tempfile
-    >>> from pyiceberg.catalog import load_in_memory
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     catalog = load_in_memory("example", {"warehouse": folder})
-    ...     catalog.create_namespace("shop")
-    ...     table = catalog.create_table("shop.sales", pa.schema({"x": pa.int64()}))
-    ...     table.append(pa.table({"x": [1, 2]}))
-    ...     [int(row["x"]) for row in gl.read_iceberg(table)]
-    [1, 2]
+    Cost:
+        The call reads the manifests, the delete files and the data files' footers, and holds 8
+        bytes for each deleted row. The rows then load as those of ``read_parquet`` do.
+
+    Examples:
+        >>> import gpuload as gl, pyarrow as pa, tempfile
+        >>> from pyiceberg.catalog import load_in_memory
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     catalog = load_in_memory("example", {"warehouse": folder})
+        ...     catalog.create_namespace("shop")
+        ...     table = catalog.create_table("shop.sales", pa.schema({"x": pa.int64()}))
+        ...     table.append(pa.table({"x": [1, 2]}))
+        ...     [int(row["x"]) for row in gl.read_iceberg(table)]
+        [1, 2]
     """
     from .sources import iceberg, tables
 
@@ -139,26 +163,58 @@ def read_iceberg(
 
 
 def from_frame(data: Any, *, block_bytes: int = BLOCK_BYTES) -> Dataset:
-    """Use a cuDF, pandas or Polars frame, a pyarrow table, or a dict of equally long arrays.
+    """Make a dataset of columns that are already in memory.
 
-    The data is not copied where it need not be, so leave it unchanged while it is in use.
+    Args:
+        data: A cuDF, pandas or Polars frame, a pyarrow table, or a dict of equally long arrays with
+            any number of axes. Leave it unchanged while it is in use.
+        block_bytes: How much is worked on at once, as for ``read_parquet``.
 
-    >>> import gpuload as gl, numpy as np
-    >>> gl.from_frame({"image": np.zeros((10, 8, 8), "uint8"), "label": np.arange(10)}).schema
-    {'image': uint8[8, 8], 'label': int64}
+    Returns:
+        The rows of ``data``, in order.
+
+    Raises:
+        TypeError: ``data`` is none of these.
+        ValueError: The columns differ in length.
+
+    Cost:
+        The data is shared and not copied, where its type allows. Data on the host goes to a GPU a
+        block at a time, in every epoch.
+
+    Examples:
+        >>> import gpuload as gl, numpy as np
+        >>> images, labels = np.zeros((10, 8, 8), "uint8"), np.arange(10)
+        >>> gl.from_frame({"image": images, "label": labels}).schema
+        {'image': uint8[8, 8], 'label': int64}
     """
     frame = Frame("from_frame", memory.from_frame(data), whole("block_bytes", block_bytes))
     return Dataset(Node.of(frame))
 
 
 def from_rows(rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> Dataset:
-    """Use dicts or dataclasses, or a function that returns a fresh iterator of them.
+    """Make a dataset of Python objects.
 
-    NumPy arrays of one shape are tensors, and lists are lists.
+    Args:
+        rows: A sequence of dicts or dataclasses, or a function that returns a fresh iterator of
+            them for each pass.
 
-    >>> import gpuload as gl, numpy as np
-    >>> gl.from_rows([{"point": np.zeros(3), "tags": [1, 2]}]).schema
-    {'point': float64[3], 'tags': int64[?]}
+    Returns:
+        The rows, with their types inferred from the values. NumPy arrays of one shape become a
+        tensor column, and lists become a list column.
+
+    Raises:
+        TypeError: A row is neither a dict nor a dataclass.
+        DataError: The values of a column have no type in common.
+
+    Cost:
+        A sequence is converted to columns at the call. An iterator is read 1,024 rows at a time,
+        into blocks of at most 65,536 rows. ``window``, ``len`` and several ranks keep all of an
+        iterator's rows in memory for the pass.
+
+    Examples:
+        >>> import gpuload as gl, numpy as np
+        >>> gl.from_rows([{"point": np.zeros(3), "tags": [1, 2]}]).schema
+        {'point': float64[3], 'tags': int64[?]}
     """
     if callable(rows):
         return Dataset(Node.of(Generate(rows)))
@@ -166,12 +222,32 @@ def from_rows(rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> Dataset:
 
 
 def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, seed: int = 0) -> Dataset:
-    """Take rows from each dataset in proportion to the weights, until one of them runs out.
+    """Draw rows from several datasets in fixed proportions.
 
-    >>> import gpuload as gl
-    >>> a, b = (gl.from_frame({"source": [name]}).repeat() for name in "ab")
-    >>> sorted(row["source"] for row in gl.mix([a, b], [3, 1]).take(4))
-    ['a', 'a', 'a', 'b']
+    The proportions hold to within a row or two at every point, and each dataset's rows keep their
+    order. The mix ends when any dataset does. So ``repeat()`` the small ones, and ``shuffle`` each
+    one first, or every epoch leaves out the same rows.
+
+    Args:
+        datasets: Datasets with the same columns.
+        weights: The share of the rows for each dataset. They need not sum to 1.
+        seed: Another seed gives another order of turns.
+
+    Returns:
+        The mixed rows.
+
+    Raises:
+        ValueError: The columns differ, a weight is missing or negative, or all weights are 0.
+
+    Cost:
+        It holds rows of every dataset at once. A dataset with a filter is counted up to the place
+        that is read.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> a, b = (gl.from_frame({"source": [name]}).repeat() for name in "ab")
+        >>> sorted(row["source"] for row in gl.mix([a, b], [3, 1]).take(4))
+        ['a', 'a', 'a', 'b']
     """
     return Dataset(Mix.of(_nodes("mix", datasets), list(weights), whole("seed", seed, least=None)))
 
@@ -180,15 +256,23 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     """Give the rows of each dataset in turn. A later ``shuffle`` mixes all of them.
 
     Args:
-        datasets: Their columns are matched by name, and may differ in order and in width.
+        datasets: Datasets with the same names of columns. The columns may come in another order, or
+            be of another width, such as int32 and int64.
+
+    Returns:
+        All their rows, in columns that are wide enough for each dataset.
 
     Raises:
         ValueError: The columns differ, or a dataset other than the last is endless.
 
-    >>> import gpuload as gl
-    >>> both = gl.concat([gl.from_frame({"x": [1, 2]}), gl.from_frame({"x": [3]})])
-    >>> [int(row["x"]) for row in both]
-    [1, 2, 3]
+    Cost:
+        Only that of widening the columns that are narrower in some of the datasets.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> both = gl.concat([gl.from_frame({"x": [1, 2]}), gl.from_frame({"x": [3]})])
+        >>> [int(row["x"]) for row in both]
+        [1, 2, 3]
     """
     nodes = _nodes("concat", datasets)
     return Dataset(Node.of(Concat(len(nodes)), *nodes))

@@ -14,17 +14,34 @@ from ..schema import Field, Schema, is_object
 
 @dataclass(frozen=True)
 class Padded:
-    """``[B, L]`` filled up with ``value``, and the rows' int32 lengths. The default for lists.
+    """Lay out a list column as ``[B, L]``, filling up the shorter rows. This is the default.
 
-    ``L`` is the longest row, or ``width``, rounded up to a ``multiple``. A row above ``width`` is
-    an error, unless ``truncate`` keeps its start. ``side`` is where the padding goes. ``length``
-    and ``mask`` are the keys of the lengths and of a bool ``[B, L]``; None leaves them out.
+    ``B`` is the number of rows in the batch, and ``L`` is the length of the longest. For lists of
+    lists, the arguments apply to the first axis that varies.
 
-    >>> import gpuload as gl
-    >>> rows = gl.from_rows([{"x": [1, 2]}, {"x": [3]}])
-    >>> (batch,) = rows.batch(2, layouts={"x": gl.Padded(-1, side="left")})
-    >>> batch["x"].tolist(), batch["x_length"].tolist()
-    ([[1, 2], [-1, 3]], [2, 1])
+    Args:
+        value: What the rows are filled up with.
+        width: Make ``L`` this number in every batch.
+        multiple: Round ``L`` up to a multiple of this.
+        side: Where the padding goes: ``"right"`` or ``"left"``.
+        truncate: Keep the start of a row that is longer than ``width``. This cuts only this column
+            and the masks of ``tokenize``, so give a column of labels the same layout.
+        length: The key for the rows' int32 lengths, after any cut. None leaves them out.
+        mask: The key for a bool ``[B, L]`` that is false on the padding. None leaves it out.
+
+    Raises:
+        ValueError: ``width`` is not a multiple of ``multiple``, or ``truncate`` has no ``width``.
+        DataError: While reading, a row is longer than ``width``, and ``truncate`` is off.
+
+    Cost:
+        Padding takes as much memory as values do. ``Dataset.bucket`` keeps it small.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1, 2]}, {"x": [3]}])
+        >>> (batch,) = rows.batch(2, layouts={"x": gl.Padded(-1, side="left")})
+        >>> batch["x"].tolist(), batch["x_length"].tolist()
+        ([[1, 2], [-1, 3]], [2, 1])
     """
 
     value: Any = 0
@@ -53,35 +70,58 @@ class Padded:
 
 @dataclass(frozen=True)
 class Ragged:
-    """All rows' values in one flat array, and int64 ``{name}_offsets`` of shape ``[B + 1]``.
+    """Lay out a list column as one flat array of all its values, with no padding.
 
-    >>> import gpuload as gl
-    >>> (batch,) = gl.from_rows([{"x": [1, 2]}, {"x": [3]}]).batch(2, layouts={"x": gl.Ragged()})
-    >>> batch["x"].tolist(), batch["x_offsets"].tolist()
-    ([1, 2, 3], [0, 2, 3])
+    The batch also gets ``{name}_offsets``, int64 of shape ``[B + 1]``. The values of row ``i`` lie
+    between offsets ``i`` and ``i + 1``. The inner offsets of nested lists are ``{name}_offsets_1``.
+
+    Cost:
+        The values, and 8 bytes for each row.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1, 2]}, {"x": [3]}])
+        >>> (batch,) = rows.batch(2, layouts={"x": gl.Ragged()})
+        >>> batch["x"].tolist(), batch["x_offsets"].tolist()
+        ([1, 2, 3], [0, 2, 3])
     """
 
 
 @dataclass(frozen=True)
 class Sparse:
-    """COO: the values, int64 ``{name}_indices`` of shape ``[n, rank]``, and ``{name}_shape``.
+    """Lay out a list column as the three parts of a sparse tensor in coordinate (COO) format.
 
-    >>> import gpuload as gl
-    >>> (batch,) = gl.from_rows([{"x": [1, 2]}, {"x": [3]}]).batch(2, layouts={"x": gl.Sparse()})
-    >>> batch["x_indices"].tolist(), batch["x_shape"].tolist()
-    ([[0, 0], [0, 1], [1, 0]], [2, 2])
+    The column holds the ``n`` values. The batch also gets ``{name}_indices``, int64 of shape
+    ``[n, axes]``, and ``{name}_shape``, the shape that the padded tensor would have.
+
+    Cost:
+        The values, and 8 bytes for each axis of each value.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1, 2]}, {"x": [3]}])
+        >>> (batch,) = rows.batch(2, layouts={"x": gl.Sparse()})
+        >>> batch["x_indices"].tolist(), batch["x_shape"].tolist()
+        ([[0, 0], [0, 1], [1, 0]], [2, 2])
     """
 
 
 @dataclass(frozen=True)
 class Dense:
-    """``[B, L]`` with no padding: the rows of a batch must have one shape.
+    """Lay out a list column whose rows have one length as ``[B, L]``, with no other key.
 
-    >>> import gpuload as gl
-    >>> (batch,) = gl.from_rows([{"x": [1, 2]}, {"x": [3, 4]}]).batch(2, layouts={"x": gl.Dense()})
-    >>> batch
-    {'x': array([[1, 2],
-           [3, 4]])}
+    Raises:
+        DataError: While reading, the rows of a batch differ in length.
+
+    Cost:
+        Only the values.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_rows([{"x": [1, 2]}, {"x": [3, 4]}])
+        >>> (batch,) = rows.batch(2, layouts={"x": gl.Dense()})
+        >>> list(batch), batch["x"].tolist()
+        (['x'], [[1, 2], [3, 4]])
     """
 
 
