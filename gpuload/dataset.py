@@ -564,7 +564,7 @@ class Dataset:
             >>> import gpuload as gl
             >>> rows = gl.from_frame({"x": range(6)}).shuffle(seed=0)
             >>> [int(row["x"]) for row in rows]
-            [5, 2, 1, 0, 3, 4]
+            [2, 1, 3, 0, 4, 5]
         """
         kind = UniformShuffle if uniform else Shuffle
         return self._then(kind(whole("seed", seed, least=None)))

@@ -16,7 +16,19 @@ _IMAGE_FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
 
 @dataclass(frozen=True)
 class ScalarCodec:
-    """A native column, cast to the field's dtype."""
+    """A native Parquet column, whose values are cast to the field's dtype.
+
+    Args:
+        spark_type: It is accepted, and has no effect.
+
+    Cost:
+        One conversion for each value, on the host.
+
+    Examples:
+        >>> from gpuload.petastorm.unischema import UnischemaField
+        >>> ScalarCodec().decode(UnischemaField("label", np.int8, ()), 7)
+        np.int8(7)
+    """
 
     spark_type: Any = None
 
@@ -35,7 +47,16 @@ class ScalarCodec:
 
 @dataclass(frozen=True)
 class NdarrayCodec:
-    """A ``.npy`` file in each cell."""
+    """An array in each cell, stored as a ``.npy`` file. Pickled arrays are refused.
+
+    Cost:
+        One copy of each value, on the host.
+
+    Examples:
+        >>> np.save(cell := io.BytesIO(), [1, 2])
+        >>> NdarrayCodec().decode(None, cell.getvalue())
+        array([1, 2])
+    """
 
     def decode(self, field: "UnischemaField", value: bytes) -> Any:
         return np.lib.format.read_array(io.BytesIO(value), allow_pickle=False)
@@ -43,7 +64,16 @@ class NdarrayCodec:
 
 @dataclass(frozen=True)
 class CompressedNdarrayCodec:
-    """A ``.npz`` file in each cell, with the one entry ``arr``."""
+    """An array in each cell, stored as a ``.npz`` file with the one entry ``arr``.
+
+    Cost:
+        Each value is decompressed on the host.
+
+    Examples:
+        >>> np.savez_compressed(cell := io.BytesIO(), arr=[1, 2])
+        >>> CompressedNdarrayCodec().decode(None, cell.getvalue())
+        array([1, 2])
+    """
 
     def decode(self, field: "UnischemaField", value: bytes) -> Any:
         with zipfile.ZipFile(io.BytesIO(value)) as archive, archive.open("arr.npy") as entry:
@@ -52,7 +82,24 @@ class CompressedNdarrayCodec:
 
 @dataclass(frozen=True)
 class CompressedImageCodec:
-    """An image file in each cell: ``(H, W)`` grey or ``(H, W, 3)`` RGB, at the file's bit depth."""
+    """An image file in each cell: ``(H, W)`` grey or ``(H, W, 3)`` RGB, at the file's bit depth.
+
+    Args:
+        image_codec: It is accepted, and has no effect. Each file says what its format is.
+        quality: It is accepted, and has no effect.
+
+    Raises:
+        ImportError: While reading, Pillow is missing. gpuload's ``images`` extra installs it.
+
+    Cost:
+        Pillow decodes each image, on the host.
+
+    Examples:
+        >>> from PIL import Image
+        >>> Image.new("RGB", (4, 2)).save(cell := io.BytesIO(), "PNG")
+        >>> CompressedImageCodec().decode(None, cell.getvalue()).shape
+        (2, 4, 3)
+    """
 
     image_codec: str = "png"
     quality: int = 80

@@ -37,7 +37,25 @@ def _sanitize_pytorch_types(row_as_dict: Row) -> None:
 
 
 def decimal_friendly_collate(batch: Sequence[Any]) -> Any:
-    """torch's ``default_collate``, except that Decimals stay as they are, like strings."""
+    """Collate rows as torch's ``default_collate`` does, but leave Decimals as they are.
+
+    Args:
+        batch: The rows, which may be nested dicts and sequences.
+
+    Returns:
+        The same nesting, with a tensor for each number or array. Decimals, strings and bytes stay
+        in sequences.
+
+    Raises:
+        TypeError: torch cannot collate one of the values.
+
+    Cost:
+        It loops over the rows in Python, on the host.
+
+    Examples:
+        >>> decimal_friendly_collate([{"n": 1, "p": Decimal("0.5")}, {"n": 2, "p": Decimal("1.5")}])
+        {'n': tensor([1, 2]), 'p': [Decimal('0.5'), Decimal('1.5')]}
+    """
     first = batch[0]
     if isinstance(first, Decimal | str | bytes):
         return batch
@@ -99,9 +117,30 @@ class _Loader(ABC):
 
 
 class DataLoader(_Loader):
-    """Yields what ``collate_fn`` makes of ``batch_size`` rows' dicts, the last batch being short.
+    """Yields torch batches of a reader's rows. The last batch may be short.
 
-    With ``shuffling_queue_capacity``, about that many rows are mixed, by the reader's seed.
+    Each loop after the first resets the reader, and leaving the ``with`` block stops it.
+
+    Args:
+        reader: The result of ``make_reader`` or ``make_batch_reader``.
+        batch_size: The rows in a batch.
+        collate_fn: Makes a batch out of a list of the rows' dicts.
+        shuffling_queue_capacity: About this many rows are mixed, by the reader's seed.
+
+    Raises:
+        TypeError: While reading, a field holds ``None`` or something else that no tensor can.
+        RuntimeError: A loop begins during another, or after one has failed.
+
+    Cost:
+        It loops over the rows in Python, on the host, and holds the queue's rows.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from gpuload.petastorm import make_batch_reader
+        >>> pd.DataFrame({"x": [1, 2, 3]}).to_parquet("points.parquet")
+        >>> with DataLoader(make_batch_reader("points.parquet"), batch_size=2) as loader:
+        ...     list(loader)
+        [{'x': tensor([1, 2])}, {'x': tensor([3])}]
     """
 
     def __init__(
@@ -125,9 +164,30 @@ class DataLoader(_Loader):
 
 
 class BatchedDataLoader(_Loader):
-    """Yields dicts of tensors, working on whole columns: much faster, but only for numbers.
+    """Yields dicts of tensors. It is much faster than ``DataLoader``, but takes only numbers.
 
-    ``transform_fn`` converts each column of a batch, in place of ``torch.as_tensor``.
+    Each loop after the first resets the reader, and leaving the ``with`` block stops it.
+
+    Args:
+        reader: The result of ``make_reader`` or ``make_batch_reader``.
+        batch_size: The rows in a batch.
+        transform_fn: Converts each column of a batch, in place of ``torch.as_tensor``.
+        shuffling_queue_capacity: About this many rows are mixed, by the reader's seed.
+
+    Raises:
+        TypeError: While reading, a field holds ``None`` or something else that no tensor can.
+        RuntimeError: A loop begins during another, or after one has failed.
+
+    Cost:
+        It works on whole columns, on the host, and holds the queue's rows.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from gpuload.petastorm import make_batch_reader
+        >>> pd.DataFrame({"x": [1, 2, 3]}).to_parquet("points.parquet")
+        >>> with BatchedDataLoader(make_batch_reader("points.parquet"), batch_size=2) as loader:
+        ...     list(loader)
+        [{'x': tensor([1, 2])}, {'x': tensor([3])}]
     """
 
     def __init__(

@@ -32,15 +32,34 @@ def make_reader(
     pyarrow_serialize: bool = False,
     **keywords: Any,
 ) -> "Reader":
-    """Read a dataset that petastorm wrote, as a named tuple of decoded values for each row.
+    """Read a dataset that petastorm wrote, a decoded row at a time.
 
     Args:
+        dataset_url: The dataset's folder, as a path or a URL.
         schema_fields: Field objects, and regexes for whole names. None selects every field.
-        reader_pool_type: Where rows are decoded and transformed: in ``workers_count`` of
-            ``"thread"`` or ``"process"``, or in the calling thread (``"dummy"``).
-        keywords: petastorm's ``seed``, ``shuffle_rows``, ``shuffle_row_groups``, ``num_epochs``,
+        reader_pool_type: Where rows are decoded and transformed: in a ``"thread"`` pool, in a
+            ``"process"`` pool, or with ``"dummy"`` in the calling thread.
+        workers_count: The size of that pool.
+        pyarrow_serialize: It is accepted, and has no effect.
+        **keywords: petastorm's ``seed``, ``shuffle_rows``, ``shuffle_row_groups``, ``num_epochs``,
             ``cur_shard``, ``shard_count``, ``transform_spec``, ``filters``, ``storage_options``
             and ``filesystem``. Its other options either change nothing or name their alternative.
+
+    Returns:
+        A reader that yields a named tuple for each row.
+
+    Raises:
+        ValueError: An option is not supported, or ``schema_fields`` matches nothing.
+        PetastormMetadataError: The dataset has no petastorm schema, or one that is not safe.
+        NoDataAvailableError: There are more shards than row groups.
+
+    Cost:
+        Each row is decoded by Python, on the host. A few row groups are held ahead.
+
+    Examples:
+        >>> with make_reader("file:///data/train", ["image", "label"]) as reader:  # doctest: +SKIP
+        ...     for row in reader:
+        ...         print(row.image.shape, row.label)
     """
     options = Options(schema_fields, reader_pool_type, workers_count, **keywords)
     url, spec = os.fspath(dataset_url), options.transform_spec or TransformSpec()
@@ -64,16 +83,33 @@ def make_batch_reader(
     workers_count: int = 10,
     **keywords: Any,
 ) -> "Reader":
-    """Read any Parquet, as a named tuple of column arrays for each row group.
+    """Read any Parquet, a row group at a time. No codec is applied, and lists are stacked.
 
-    The arguments are those of ``make_reader``. No codec is applied, and lists are stacked.
+    Args:
+        dataset_url_or_urls: A file or folder, as a path or a URL, or a list of them.
+        schema_fields: Regexes for the whole names of columns. None selects every column.
+        reader_pool_type: ``"dummy"`` works in the calling thread. ``"thread"`` and ``"process"``
+            both decode with Arrow's threads, and transform in one background thread.
+        workers_count: It is accepted, and has no effect.
+        **keywords: As for ``make_reader``.
 
-    >>> import pyarrow as pa, pyarrow.parquet as pq, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     pq.write_table(pa.table({"x": [1, 2, 3]}), f"{folder}/a.parquet", row_group_size=2)
-    ...     with make_batch_reader(f"file://{folder}", shuffle_row_groups=False) as reader:
-    ...         [group.x.tolist() for group in reader]
-    [[1, 2], [3]]
+    Returns:
+        A reader that yields a named tuple of NumPy arrays for each row group.
+
+    Raises:
+        ValueError: An option is not supported, or ``schema_fields`` matches nothing.
+        NoDataAvailableError: There are more shards than row groups.
+        DataError: While reading, a column's lists are null or of unequal length.
+
+    Cost:
+        It decodes on the host, and holds a few row groups ahead.
+
+    Examples:
+        >>> import pandas as pd
+        >>> pd.DataFrame({"x": [1, 2, 3]}).to_parquet("points.parquet", row_group_size=2)
+        >>> with make_batch_reader("points.parquet", shuffle_row_groups=False) as reader:
+        ...     [group.x.tolist() for group in reader]
+        [[1, 2], [3]]
     """
     options = Options(schema_fields, reader_pool_type, workers_count, **keywords)
     spec = options.transform_spec or TransformSpec()
@@ -86,7 +122,25 @@ def make_batch_reader(
 
 
 class Reader:
-    """An iterator over ``num_epochs`` epochs. Leaving its ``with`` block stops it."""
+    """An iterator over ``num_epochs`` epochs, from ``make_reader`` or ``make_batch_reader``.
+
+    Leaving its ``with`` block stops it.
+
+    Attributes:
+        schema: The ``Unischema`` of what it yields.
+        batched_output: Whether it yields row groups, and not rows.
+        last_row_consumed: Whether it has come to its end.
+
+    Cost:
+        Its workers start at the first row.
+
+    Examples:
+        >>> import pandas as pd
+        >>> pd.DataFrame({"x": [1, 2]}).to_parquet("points.parquet")
+        >>> with make_batch_reader("points.parquet", num_epochs=2) as reader:
+        ...     [group.x.tolist() for group in reader]
+        [[1, 2], [1, 2]]
+    """
 
     ngram = None
 
@@ -102,7 +156,20 @@ class Reader:
         self.reset()
 
     def reset(self) -> None:
-        """Begin again, with a new order."""
+        """Begin again, with a new order. This also works in the middle of a pass.
+
+        Cost:
+            What has been read ahead is thrown away.
+
+        Examples:
+            >>> import pandas as pd
+            >>> pd.DataFrame({"x": [1, 2]}).to_parquet("points.parquet")
+            >>> with make_batch_reader("points.parquet") as reader:
+            ...     first = list(reader)
+            ...     reader.reset()
+            ...     len(list(reader))
+            1
+        """
         self._resources.close()
         self._lap, self._delivered, self._failed = self._lap + 1, 0, False
         self._rows: Iterator[Row] | None = None
@@ -142,15 +209,52 @@ class Reader:
 
     @property
     def diagnostics(self) -> dict[str, int]:
+        """Counts of what the reader has to read, and of what it has delivered.
+
+        Returns:
+            The number of its ``row_groups``, and the ``items_consumed`` since the last reset.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import pandas as pd
+            >>> pd.DataFrame({"x": [1, 2]}).to_parquet("points.parquet")
+            >>> make_batch_reader("points.parquet").diagnostics
+            {'row_groups': 1, 'items_consumed': 0}
+        """
         return {"row_groups": len(self._groups), "items_consumed": self._delivered}
 
     def stop(self) -> None:
-        """End the workers, and wait for them."""
+        """End the workers. Reading on is then a ``RuntimeError``.
+
+        Cost:
+            It waits for the workers to finish what they have in hand.
+
+        Examples:
+            >>> import pandas as pd
+            >>> pd.DataFrame({"x": [1, 2]}).to_parquet("points.parquet")
+            >>> reader = make_batch_reader("points.parquet")
+            >>> reader.stop()
+            >>> reader.stopped
+            True
+        """
         self.stopped, self._rows = True, None
         self._resources.close()
 
     def join(self) -> None:
-        """``stop`` leaves nothing to wait for."""
+        """Do nothing, because ``stop`` has already waited. petastorm's scripts call it.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import pandas as pd
+            >>> pd.DataFrame({"x": [1, 2]}).to_parquet("points.parquet")
+            >>> reader = make_batch_reader("points.parquet")
+            >>> reader.stop()
+            >>> reader.join()
+        """
 
     def __enter__(self) -> Self:
         return self

@@ -16,6 +16,22 @@ class TransformSpec:
         edit_fields: The fields that it adds or changes, as ``(name, dtype, shape, nullable)``.
         removed_fields: Names to drop afterwards.
         selected_fields: The only names to keep afterwards, in their order.
+
+    Raises:
+        ValueError: Both ``removed_fields`` and ``selected_fields`` are given or, while reading,
+            ``func`` adds or drops a field that is not declared here.
+
+    Cost:
+        The reader calls ``func`` on the host, for each row or each row group.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from gpuload.petastorm import make_batch_reader
+        >>> pd.DataFrame({"x": [1, 2]}).to_parquet("points.parquet")
+        >>> doubled = TransformSpec(lambda frame: frame * 2)
+        >>> with make_batch_reader("points.parquet", transform_spec=doubled) as reader:
+        ...     [group.x.tolist() for group in reader]
+        [[2, 4]]
     """
 
     def __init__(
@@ -33,7 +49,23 @@ class TransformSpec:
 
 
 def transform_schema(schema: Unischema, transform_spec: TransformSpec) -> Unischema:
-    """The fields that a transform leaves."""
+    """Work out which fields a transform leaves. It warns of names that the schema lacks.
+
+    Args:
+        schema: The fields before the transform.
+        transform_spec: The transform.
+
+    Returns:
+        A new schema.
+
+    Cost:
+        None. The transform's function is not called.
+
+    Examples:
+        >>> schema = Unischema("Points", [UnischemaField(axis, float, ()) for axis in "xy"])
+        >>> list(transform_schema(schema, TransformSpec(removed_fields=["y"])).fields)
+        ['x']
+    """
     spec = transform_spec
     edited = {e[0]: UnischemaField(e[0], e[1], e[2], None, e[-1]) for e in spec.edit_fields}
     gone = {*spec.removed_fields, *edited}

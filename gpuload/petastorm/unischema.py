@@ -6,7 +6,22 @@ from typing import Any, NamedTuple
 
 
 class UnischemaField(NamedTuple):
-    """A field's type and codec. ``None`` in its shape is a length that varies."""
+    """The description of one field.
+
+    Args:
+        name: The name of its column.
+        numpy_dtype: The type of its elements.
+        shape: The shape of one value. ``None`` in it is a length that varies.
+        codec: How its values are stored.
+        nullable: Whether a value may be missing.
+
+    Cost:
+        None.
+
+    Examples:
+        >>> UnischemaField("image", "uint8", (None, None, 3)).shape
+        (None, None, 3)
+    """
 
     name: str
     numpy_dtype: Any
@@ -16,12 +31,19 @@ class UnischemaField(NamedTuple):
 
 
 class Unischema:
-    """Fields by name: in the mapping ``fields``, and as attributes.
+    """A dataset's fields, which you get by name from ``fields`` or as attributes.
 
-    >>> import numpy as np
-    >>> schema = Unischema("Points", [UnischemaField(axis, np.float32, ()) for axis in "xyz"])
-    >>> list(schema.create_schema_view([schema.z, "x.*"]).fields)
-    ['x', 'z']
+    Args:
+        name: What to call the schema when it is printed.
+        fields: Its fields, in order.
+
+    Cost:
+        None.
+
+    Examples:
+        >>> schema = Unischema("Points", [UnischemaField(axis, float, ()) for axis in "xy"])
+        >>> list(schema.fields), schema.y.name
+        (['x', 'y'], 'y')
     """
 
     def __init__(self, name: str, fields: Iterable[UnischemaField]) -> None:
@@ -34,7 +56,25 @@ class Unischema:
             raise AttributeError(f"the schema has no field {name!r}") from None
 
     def create_schema_view(self, fields: Iterable[UnischemaField | str]) -> "Unischema":
-        """Keep these fields, and those whose whole name one of these regexes matches."""
+        """Keep some of the fields.
+
+        Args:
+            fields: Field objects, and regexes for whole names.
+
+        Returns:
+            A new schema of those fields, in this schema's order.
+
+        Raises:
+            ValueError: A field object is not of this schema.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> schema = Unischema("Points", [UnischemaField(axis, float, ()) for axis in "xyz"])
+            >>> list(schema.create_schema_view([schema.z, "x.*"]).fields)
+            ['x', 'z']
+        """
         given = [fields] if isinstance(fields, str | UnischemaField) else list(fields)
         for field in given:
             if isinstance(field, UnischemaField) and field.name not in self.fields:

@@ -55,7 +55,25 @@ class Sampler(ABC):
             yield from plan[start : start + _ITEMS_AT_ONCE].tolist()
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass the one with this number, counted from 0."""
+        """Choose the next pass. Without this call, each pass follows the one before.
+
+        Args:
+            epoch: The number of the pass, from 0. With the seed, it decides a shuffled order.
+
+        Raises:
+            ValueError: ``epoch`` is negative.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> from gpuload.samplers import SplitSampler
+            >>> sampler = SplitSampler(100)
+            >>> first = list(sampler)
+            >>> sampler.set_epoch(0)
+            >>> list(sampler) == first
+            True
+        """
         self._epoch = whole("epoch", epoch, least=0)
 
     def _permutation(self, count: int, *draw: int | str) -> Host:

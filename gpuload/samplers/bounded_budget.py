@@ -13,20 +13,30 @@ from .keys import lengths_of, ranks_of, shown
 
 
 class BoundedBudgetSampler(Sampler):
-    """Yields batches, as NumPy arrays, that are filled with samples in ascending length.
+    """Yields batches of indices, as NumPy arrays, that are filled in ascending length.
 
     Args:
-        max_num_tokens: A hard limit on samples x the longest length among them; -1 is none.
-        max_num_sentences: A limit on the samples of a batch; -1 is none.
-        required_batch_size_multiple: Cuts each batch but the last down to a multiple, if it holds
-            as many samples.
-        shuffle: Orders equal lengths at random once, and the batches in every pass.
+        lengths: The length of each sample: an int, or a tuple such as (source, target).
+        max_num_tokens: A hard limit on a batch's samples times the longest length among them. -1
+            sets no limit.
+        max_num_sentences: A limit on the samples of a batch. -1 sets no limit.
+        required_batch_size_multiple: Cuts each batch but the last down to a multiple of this, if it
+            holds as many samples.
+        shuffle: Orders equal lengths at random once, and the batches anew in every pass.
+        seed: Decides the shuffle. Without one, Python's ``random`` supplies it.
         sort_type: Sorts tuples component by component (``"sequential"``) or by the largest
             (``"max"``, which makes fewer batches).
 
-    >>> sampler = BoundedBudgetSampler([4, 1, 2, 1], max_num_tokens=6, shuffle=False)
-    >>> [batch.tolist() for batch in sampler]
-    [[1, 3, 2], [0]]
+    Raises:
+        ValueError: Neither limit is set, or one sample alone exceeds ``max_num_tokens``.
+
+    Cost:
+        It sorts the lengths once, on the host, and holds an index for each sample.
+
+    Examples:
+        >>> sampler = BoundedBudgetSampler([4, 1, 2, 1], max_num_tokens=6, shuffle=False)
+        >>> [batch.tolist() for batch in sampler]
+        [[1, 3, 2], [0]]
     """
 
     def __init__(

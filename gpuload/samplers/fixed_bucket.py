@@ -18,9 +18,10 @@ _CONSTANT_WIDTH = ConstWidthBucket()
 
 
 class FixedBucketSampler(Sampler):
-    """Yields batches, each from one bucket. A sample joins the key that pads it least.
+    """Yields lists of indices, each from one bucket. A sample joins the bucket that pads it least.
 
     Args:
+        lengths: The length of each sample: an int, or a tuple such as (source, target).
         batch_size: The size of a batch in the longest bucket.
         num_buckets: How many keys ``bucket_scheme`` makes. Pass None with ``bucket_keys``.
         bucket_keys: The longest sample that each bucket holds.
@@ -30,10 +31,24 @@ class FixedBucketSampler(Sampler):
             longest bucket comes first.
         use_average_length: Makes ``batch_size`` count tokens, at a bucket's mean length plus one
             standard deviation.
+        bucket_scheme: How the keys are spaced, where ``bucket_keys`` is not given.
+        seed: Decides the shuffle. Without one, Python's ``random`` supplies it.
 
-    >>> sampler = FixedBucketSampler([2, 8, 3, 7, 1, 4], batch_size=2, num_buckets=2, ratio=1)
-    >>> list(sampler), sampler.bucket_keys, sampler.bucket_counts, sampler.batch_sizes
-    ([[1, 3], [0, 2, 4, 5]], [4, 8], [4, 2], [4, 2])
+    Attributes:
+        bucket_keys: The keys of the buckets. Empty ones are dropped, with a warning.
+        bucket_counts: The number of samples in each bucket.
+        batch_sizes: The batch size of each bucket.
+
+    Raises:
+        ValueError: A sample fits no bucket, or the keys are not of the lengths' form.
+
+    Cost:
+        Each pass sorts the samples by bucket, on the host, and holds an index for each.
+
+    Examples:
+        >>> sampler = FixedBucketSampler([2, 8, 3, 7, 1, 4], batch_size=2, num_buckets=2, ratio=1)
+        >>> list(sampler), sampler.bucket_keys, sampler.bucket_counts, sampler.batch_sizes
+        ([[1, 3], [0, 2, 4, 5]], [4, 8], [4, 2], [4, 2])
     """
 
     def __init__(

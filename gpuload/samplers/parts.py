@@ -36,12 +36,25 @@ class _Part(Sampler):
 
 
 class SplitSampler(_Part):
-    """Yields the indices of one of ``num_parts`` ranges of ``range(length)``, ``repeat`` times.
+    """Yields the indices of one worker's part of ``range(length)``.
 
-    With ``even_size`` all parts are equally long: the last are topped up with random indices.
+    Args:
+        length: The number of samples in all parts together.
+        num_parts: The number of consecutive ranges to divide them into.
+        part_index: Which of the parts to yield, from 0.
+        even_size: Makes all parts equally long, by topping the last ones up with random indices.
+        repeat: How many times a pass goes through the part.
+        shuffle: Orders the part anew each time.
 
-    >>> [list(SplitSampler(7, 3, part, shuffle=False)) for part in range(3)]
-    [[0, 1, 2], [3, 4], [5, 6]]
+    Raises:
+        ValueError: ``part_index`` is out of range, or there are more parts than samples.
+
+    Cost:
+        A pass holds its indices on the host. Topping up permutes all ``length`` of them.
+
+    Examples:
+        >>> [list(SplitSampler(7, 3, part, shuffle=False)) for part in range(3)]
+        [[0, 1, 2], [3, 4], [5, 6]]
     """
 
     def __init__(
@@ -72,16 +85,27 @@ class SplitSampler(_Part):
 
 
 class ShardedIterator(_Part):
-    """Yields one of ``num_parts`` runs of a sampler's batches.
+    """Yields one worker's run of another sampler's batches.
 
-    Every part must see the same order, so a shuffled sampler needs the same seed in all of them.
-    With ``even_size`` all parts are equally long: the last are topped up with batches that
-    ``seed`` draws.
+    Args:
+        sampler: Anything with a ``len`` that yields batches. Every part must see the same order, so
+            a shuffled sampler needs the same seed in all of them.
+        num_parts: The number of consecutive runs to divide the batches into.
+        part_index: Which of the runs to yield, from 0.
+        even_size: Makes all parts equally long, by topping the last ones up with random batches.
+        seed: Decides which batches top a part up.
 
-    >>> from gpuload.samplers import SortedBucketSampler
-    >>> batches = SortedBucketSampler(range(6), batch_size=2)
-    >>> [list(ShardedIterator(batches, 2, part)) for part in range(2)]
-    [[[5, 4], [3, 2]], [[1, 0]]]
+    Raises:
+        ValueError: ``part_index`` is out of range, or a shuffled sampler has no seed.
+
+    Cost:
+        Every part plans the whole pass of ``sampler``, on the host.
+
+    Examples:
+        >>> from gpuload.samplers import SortedBucketSampler
+        >>> batches = SortedBucketSampler(range(6), batch_size=2)
+        >>> [list(ShardedIterator(batches, 2, part)) for part in range(2)]
+        [[[5, 4], [3, 2]], [[1, 0]]]
     """
 
     def __init__(

@@ -11,9 +11,22 @@ from ..errors import whole
 
 
 class BucketScheme:
-    """Makes ``num_buckets`` keys for a range of lengths: ints, or tuples of them.
+    """The base of the ways to space a ``FixedBucketSampler``'s buckets.
 
-    For a scheme of your own, override ``__call__``.
+    For a scheme of your own, override ``__call__(max_lengths, min_lengths, num_buckets)``. It gets
+    the greatest and the least length, which are ints or tuples of them, and returns a list of keys
+    in the same form.
+
+    Cost:
+        It is called once, when the sampler is made.
+
+    Examples:
+        >>> from gpuload.samplers import FixedBucketSampler
+        >>> class Halving(BucketScheme):
+        ...     def __call__(self, max_lengths, min_lengths, num_buckets):
+        ...         return [max_lengths >> i for i in range(num_buckets)]
+        >>> FixedBucketSampler([2, 3, 8], 1, num_buckets=3, bucket_scheme=Halving()).bucket_keys
+        [2, 4, 8]
     """
 
     def __call__(
@@ -34,10 +47,14 @@ def _covering(bounds: list[float], high: int) -> list[int]:
 
 @dataclass(frozen=True)
 class ConstWidthBucket(BucketScheme):
-    """Equal widths, from the longest down; the lowest bucket takes what the rounding leaves.
+    """Buckets of equal width, from the longest down. The lowest takes what the rounding leaves.
 
-    >>> ConstWidthBucket()(100, 1, 4)
-    [100, 75, 50, 25]
+    Cost:
+        A little arithmetic for each bucket.
+
+    Examples:
+        >>> ConstWidthBucket()(100, 1, 4)
+        [100, 75, 50, 25]
     """
 
     def _keys(self, low: int, high: int, count: int) -> list[int]:
@@ -47,10 +64,14 @@ class ConstWidthBucket(BucketScheme):
 
 @dataclass(frozen=True)
 class LinearWidthBucket(BucketScheme):
-    """Each bucket is wider than the one before by the same amount.
+    """Buckets that each are wider than the one before by the same amount.
 
-    >>> LinearWidthBucket()(105, 1, 4)
-    [12, 33, 64, 105]
+    Cost:
+        A little arithmetic for each bucket.
+
+    Examples:
+        >>> LinearWidthBucket()(105, 1, 4)
+        [12, 33, 64, 105]
     """
 
     def _keys(self, low: int, high: int, count: int) -> list[int]:
@@ -60,10 +81,20 @@ class LinearWidthBucket(BucketScheme):
 
 @dataclass(frozen=True)
 class ExpWidthBucket(BucketScheme):
-    """Each bucket is ``bucket_len_step`` times as wide as the one before.
+    """Buckets that each are wider than the one before by the same factor.
 
-    >>> ExpWidthBucket(2)(151, 1, 4)
-    [11, 31, 71, 151]
+    Args:
+        bucket_len_step: That factor.
+
+    Raises:
+        ValueError: The factor is not above 0.
+
+    Cost:
+        A little arithmetic for each bucket.
+
+    Examples:
+        >>> ExpWidthBucket(2)(151, 1, 4)
+        [11, 31, 71, 151]
     """
 
     bucket_len_step: float = 1.1

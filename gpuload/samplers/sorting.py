@@ -18,10 +18,21 @@ def _ranks(sort_keys: Any, reverse: bool) -> Host:
 
 
 class SortedSampler(Sampler):
-    """Yields indices by descending key, or ascending without ``reverse``. Ties keep their order.
+    """Yields the indices of samples, sorted by a key. Ties keep their order.
 
-    >>> list(SortedSampler([5, 9, 5, 7]))
-    [1, 3, 0, 2]
+    Args:
+        sort_keys: The key of each sample, such as its length, or a tuple of keys.
+        reverse: Whether the largest key comes first.
+
+    Raises:
+        ValueError: There are no keys.
+
+    Cost:
+        It sorts the keys once, on the host, and holds an index for each sample.
+
+    Examples:
+        >>> list(SortedSampler([5, 9, 5, 7]))
+        [1, 3, 0, 2]
     """
 
     def __init__(self, sort_keys: Any, reverse: bool = True) -> None:
@@ -39,12 +50,25 @@ class SortedSampler(Sampler):
 
 
 class SortedBucketSampler(Sampler):
-    """Yields batches, from runs of ``mult * batch_size`` samples that are each sorted by key.
+    """Yields lists of indices, which it cuts from runs of samples that are each sorted by a key.
 
-    ``shuffle`` draws the runs at random, and reorders the batches of each.
+    Args:
+        sort_keys: The key of each sample, such as its length, or a tuple of keys.
+        batch_size: The most samples in a batch.
+        mult: A run has ``mult * batch_size`` samples. Longer runs pad less, and are less random.
+        reverse: Whether a run's largest key comes first.
+        shuffle: Draws the runs at random in every pass, and reorders the batches of each.
+        seed: Decides the shuffle. Without one, Python's ``random`` supplies it.
 
-    >>> list(SortedBucketSampler([1, 4, 2, 3, 9, 8], batch_size=2, mult=2))
-    [[1, 3], [2, 0], [4, 5]]
+    Raises:
+        ValueError: There are no keys, or ``batch_size`` or ``mult`` is below 1.
+
+    Cost:
+        Each pass sorts all the runs, on the host, and holds an index for each sample.
+
+    Examples:
+        >>> list(SortedBucketSampler([1, 4, 2, 3, 9, 8], batch_size=2, mult=2))
+        [[1, 3], [2, 0], [4, 5]]
     """
 
     def __init__(
