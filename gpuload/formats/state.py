@@ -128,7 +128,7 @@ def _check_counts(progress: Progress, world: int, steps: int | None) -> None:
     in_pass = position.step + sum(done for _, done in position.worlds)
     if not all([world, *(each for each, _ in position.worlds)]):
         raise impossible("it has no ranks")
-    if max(in_pass, batches, *position.loops, *position.anchor or ()) > sys.maxsize:
+    if max(in_pass, batches, *position.loops, *(position.anchor or ())[:3]) > sys.maxsize:
         raise impossible("it has a count that no run reaches")
     if position.anchor and position.anchor.step > position.step:
         raise impossible(f"step {position.step} comes before its anchor")
