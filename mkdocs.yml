@@ -29,8 +29,10 @@ plugins:
           options:
             docstring_section_style: list
             docstring_options: { warn_missing_types: false, returns_multiple_items: false, returns_named_value: false }
+            filters: ["!^_"]
             heading_level: 2
             members_order: source
+            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_heading: true

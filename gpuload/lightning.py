@@ -13,16 +13,32 @@ __all__ = ["DataModule"]
 
 
 class DataModule(LightningDataModule):
-    """Feeds ``Trainer.fit`` on any number of ranks, and keeps its position in every checkpoint.
+    """Feeds Lightning's ``Trainer.fit``, and keeps its position in every checkpoint.
 
-    The strategy says which ranks share their batches, as it would to a ``DistributedSampler``.
+    It works on any number of ranks. The strategy says which ranks share their batches, as it would
+    to a ``DistributedSampler``.
 
     Args:
-        train: Lightning's epochs are cut from these batches' epochs, laid end to end.
-        val: Batches for validation. Leave them unshuffled, so that their number is fixed.
+        train: The batches to train on. Their epochs are laid end to end, and Lightning's epochs are
+            cut from those.
+        val: The batches for validation. Leave them unshuffled, so that their number is fixed.
         steps: The steps in each of Lightning's epochs. The default is those of the first epoch.
         val_options: Arguments of ``Loader`` for validation alone, such as ``{"even": False}``.
-        options: Other arguments of ``Loader``.
+        **options: Other arguments of ``Loader``.
+
+    Raises:
+        StateError: When resuming, the checkpoint belongs to other data or other ops.
+
+    Cost:
+        That of a ``Loader`` for training, and of one for validation. Without ``steps``, it counts
+        the steps of the first epoch.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> data = DataModule(gl.from_frame({"x": range(100)}).shuffle().batch(10))
+        >>> len(data.train_dataloader())
+        10
+        >>> lightning.Trainer(max_epochs=3).fit(model, data)  # doctest: +SKIP
     """
 
     def __init__(
@@ -70,7 +86,21 @@ class DataModule(LightningDataModule):
         return self._val
 
     def stats(self) -> Mapping[str, float]:
-        """Those of the training loader."""
+        """Report what the training loader has delivered, and where its time went.
+
+        Returns:
+            The same dict as ``Loader.stats``.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> data = DataModule(gl.from_frame({"x": range(100)}).batch(10))
+            >>> batches = list(data.train_dataloader())
+            >>> data.stats()["rows"]
+            100
+        """
         return self._train.loader.stats()
 
     def state_dict(self) -> dict[str, Any]:

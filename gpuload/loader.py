@@ -16,34 +16,55 @@ from .runtime.stats import Stats
 
 
 class Loader(NotAnArray):
-    """Runs batches, an epoch for each ``for`` loop, and hands them to a framework.
+    """Runs a pipeline, and hands its batches to a framework.
+
+    Each ``for`` loop over a loader is one epoch. The next loop runs the next epoch, even after a
+    ``break``. ``len(loader)`` is the exact number of steps on this rank, in the epoch in progress
+    or to come. The device and the rank are looked up at first use, so you can make a loader before
+    a fork, or send it to another machine.
 
     Args:
         batches: The result of ``Dataset.batch`` or ``Dataset.bucket``.
         framework: ``"torch"``, ``"jax"``, ``"tensorflow"``, ``"cupy"``, ``"numpy"``, or a function
             that takes a DLPack object. None gives CuPy arrays on a GPU and NumPy's on the CPU.
-        device: ``"auto"``, ``"cpu"``, ``"cuda:N"``, or ``"cuda"``: the GPU that the framework is
-            using, or else the launcher's local rank.
-        reader: ``"auto"``, ``"cudf"`` or ``"arrow"``. An explicit choice never falls back.
-        prefetch: Blocks decoded ahead. 0 does all the work in the calling thread.
-        rank: With ``world_size``, the share to load. Both default to an initialised
-            ``torch.distributed`` or JAX, and then to ``RANK`` and ``WORLD_SIZE``.
+        device: ``"cpu"``, ``"cuda:N"``, or ``"cuda"`` for the GPU that the framework is using, or
+            else that of the launcher's local rank. ``"auto"`` uses a GPU if there is one, and is
+            the only choice that falls back to the CPU.
+        reader: What decodes Parquet: ``"cudf"`` on the GPU, ``"arrow"`` on the host, or ``"auto"``
+            to choose for each column. An explicit choice never falls back.
+        prefetch: How many blocks are decoded ahead. 0 does all the work in the calling thread.
+        rank: Which share of the rows to load. It defaults to the rank of an initialised
+            ``torch.distributed`` or JAX, and then to the variable ``RANK``.
+        world_size: The number of shares. Its default is found likewise, or in ``WORLD_SIZE``.
         even: Whether all ranks take the same number of steps, for which some batches are split.
-        steps: Makes every loop this many steps of one endless stream of epochs.
+        steps: Makes every loop exactly this many steps of one endless stream of epochs. It is for
+            trainers that read ``len`` only once.
         shard_by: ``"rows"`` gives each rank an equal range of the rows, which it counts first.
-            ``"row_groups"`` deals each source's row groups before any step runs, and counts
+            ``"row_groups"`` deals out each source's row groups before any op runs, and counts
             nothing. That needs an endless dataset, ``steps`` or ``even=False``, and each rank
             saves its own state.
-        progress: Whether to show a bar.
+        progress: Whether to show a bar, in a terminal or a notebook.
         fence: Which work on a GPU a dropped batch's memory waits for before it is reused:
             ``"device"`` for every stream, or ``"stream"`` for the default stream and the loop's
             current one. Use ``"stream"`` if another thread captures graphs during the loop.
 
-    >>> import gpuload as gl
-    >>> batches = gl.from_frame({"x": range(5)}).batch(2)
-    >>> with gl.Loader(batches, "numpy") as loader:
-    ...     len(loader), [batch["x"].tolist() for batch in loader], loader.epoch
-    (3, [[0, 1], [2, 3], [4]], 1)
+    Raises:
+        TypeError: ``batches`` is a ``Dataset``, or ``len`` is asked of an endless loader.
+        ValueError: An argument is out of range, or there is a world size but no rank.
+        DeviceError: At first use the device is missing, or later it runs out of memory.
+        DataError: While reading, the data is damaged or does not suit the pipeline.
+
+    Cost:
+        It holds a small multiple of ``prefetch + 1`` blocks, and works in background threads.
+        ``len`` may have to count rows, and so build the index. Several ranks, ``progress`` and
+        ``list(loader)`` ask for it too.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> batches = gl.from_frame({"x": range(5)}).batch(2)
+        >>> with gl.Loader(batches, "numpy") as loader:
+        ...     len(loader), [batch["x"].tolist() for batch in loader]
+        (3, [[0, 1], [2, 3], [4]])
     """
 
     def __init__(
@@ -112,36 +133,131 @@ class Loader(NotAnArray):
 
     @property
     def epoch(self) -> int:
-        """The epoch in progress, or that was broken off, or else the one to come."""
+        """The number of the current epoch, from 0.
+
+        Returns:
+            The epoch that is in progress or was broken off, or else the one that comes next.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> loader = gl.Loader(gl.from_frame({"x": range(4)}).batch(2))
+            >>> [loader.epoch for batch in loader], loader.epoch
+            ([0, 0], 1)
+        """
         return self._engine.progress.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next loop run ``epoch`` from its start, unless a state in it was just loaded."""
+        """Choose the epoch that the next loop runs, from its start.
+
+        Loops move on by themselves, so you need this only to repeat or skip an epoch. If a state
+        inside that epoch has just been loaded, its position is kept.
+
+        Args:
+            epoch: The number of the epoch, from 0. With the seed, it decides the order.
+
+        Raises:
+            ValueError: ``epoch`` is negative.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> loader = gl.Loader(gl.from_frame({"x": range(100)}).shuffle().batch(100))
+            >>> (first,) = loader
+            >>> loader.set_epoch(0)
+            >>> (again,) = loader
+            >>> first["x"].tolist() == again["x"].tolist()
+            True
+        """
         self._engine.set_epoch(whole("epoch", epoch, least=0))
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last delivered batch, as small JSON.
+        """Get the position after the last batch that you received, to save in a checkpoint.
 
-        >>> import gpuload as gl
-        >>> batches = gl.from_frame({"x": range(5)}).batch(2)
-        >>> loader, resumed = gl.Loader(batches), gl.Loader(batches)
-        >>> first = next(iter(loader))
-        >>> resumed.load_state_dict(loader.state_dict())
-        >>> [batch["x"].tolist() for batch in resumed]
-        [[2, 3], [4]]
+        Returns:
+            A dict of a few hundred bytes that can be written as JSON. All ranks have the same one,
+            unless the loader has ``even=False`` or ``shard_by="row_groups"``.
+
+        Cost:
+            The first call computes a digest of the data: of the files' footers, or of a frame's
+            values.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> loader = gl.Loader(gl.from_frame({"x": range(5)}).batch(2))
+            >>> first = next(iter(loader))
+            >>> state = loader.state_dict()
+            >>> state["epoch"], state["batches"]
+            (0, 1)
         """
         return self._engine.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop yield the rest of the saved epoch, also at another world size."""
+        """Make the next loop yield the rest of a saved epoch.
+
+        Args:
+            state: The result of ``state_dict``, of a loader with the same data and ops. A state
+                that all ranks shared may be loaded at another world size.
+
+        Raises:
+            StateError: The state belongs to other data, other ops or another rank. The message says
+                which.
+
+        Cost:
+            Resuming decodes only the blocks that were in hand, however late in the epoch. The
+            guide to checkpoints lists the few ops that read more.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> batches = gl.from_frame({"x": range(5)}).batch(2)
+            >>> loader, resumed = gl.Loader(batches), gl.Loader(batches)
+            >>> first = next(iter(loader))
+            >>> resumed.load_state_dict(loader.state_dict())
+            >>> [batch["x"].tolist() for batch in resumed]
+            [[2, 3], [4]]
+        """
         self._engine.load_state_dict(state)
 
     def stats(self) -> Stats:
-        """Rows, batches, the share of padding, and seconds of decoding, collating and waiting."""
+        """Report what the loader has delivered since it was made, and where its time went.
+
+        Returns:
+            A dict of the ``rows`` and ``batches`` delivered, the share of ``padding``, and
+            ``decode_seconds``, ``collate_seconds`` and ``wait_seconds``. Only the last of these is
+            time for which your loop stood still.
+
+        Cost:
+            None.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> loader = gl.Loader(gl.from_frame({"x": [[1, 2, 3], [4]]}).batch(2))
+            >>> (batch,) = loader
+            >>> loader.stats()["rows"], round(loader.stats()["padding"], 2)
+            (2, 0.33)
+        """
         return self._engine.meter.stats()
 
     def close(self) -> None:
-        """Stop the threads and free the memory. The position is kept."""
+        """Stop the threads and free the memory. The position is kept.
+
+        Leaving a ``with`` block does this, and so does dropping the loader.
+
+        Cost:
+            The blocks that were decoded ahead are thrown away.
+
+        Examples:
+            >>> import gpuload as gl
+            >>> loader = gl.Loader(gl.from_frame({"x": range(5)}).batch(2))
+            >>> first = next(iter(loader))
+            >>> loader.close()
+            >>> loader.state_dict()["batches"]
+            1
+        """
         self._engine.close()
 
     def __enter__(self) -> Self:

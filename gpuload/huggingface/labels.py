@@ -8,15 +8,33 @@ _LOSS_MASKS = "completion_mask", "assistant_masks"
 
 
 def causal_lm(batch: Mapping[str, Any]) -> dict[str, Any]:
-    """Make a batch into a causal language model's arguments; give it to ``Batches.map``.
+    """Make a batch into the arguments of a causal language model. Give it to ``Batches.map``.
 
-    ``input_ids`` must be packed, or laid out with ``Padded(mask="attention_mask")``. They are also
-    the ``labels``, unless the batch has those. No document attends to another. No loss is taken
-    on padding, on a document's first token, or where ``completion_mask`` or ``assistant_masks``
-    is 0.
+    No document attends to another. No loss is taken on padding, on a document's first token, or
+    where ``completion_mask`` or ``assistant_masks`` is 0.
+
+    Args:
+        batch: Torch tensors, whose ``input_ids`` are packed or are laid out with
+            ``Padded(mask="attention_mask")``. They are also the labels, unless there is ``labels``.
+
+    Returns:
+        ``input_ids``, and ``labels`` that are -100 where no loss is taken. A padded batch adds
+        ``attention_mask``. A packed one adds ``position_ids`` and ``use_cache=False``, and for
+        FlashAttention ``cu_seq_lens_q``, ``cu_seq_lens_k``, ``max_length_q`` and ``max_length_k``.
 
     Raises:
-        ValueError: If the padding is not marked, or a mask is not laid out as ``input_ids`` is.
+        ValueError: The padding is not marked, or a mask is not laid out as ``input_ids`` is.
+
+    Cost:
+        A few small tensor operations at each step. Checking the mask of a padded batch waits for
+        the GPU.
+
+    Examples:
+        >>> import gpuload as gl
+        >>> rows = gl.from_frame({"input_ids": [[1, 2, 3], [4, 5]]})
+        >>> (batch,) = gl.Loader(rows.pack("input_ids", 6).batch(1).map(causal_lm), "torch")
+        >>> batch["labels"].tolist()
+        [[-100, 2, 3, -100, 5, -100]]
     """
     if "input_ids" not in batch:
         raise ValueError("causal_lm needs a column 'input_ids'; use rename(input_ids=...)")

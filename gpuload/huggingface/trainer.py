@@ -19,14 +19,41 @@ from .evaluation import Evaluation
 
 
 class Trainer(transformers.Trainer):
-    """Takes ``Batches`` to train on, evaluate and predict, on any number of ranks.
+    """The Trainer of transformers, for ``Batches`` to train on, evaluate and predict.
 
-    Its epochs are cut from the batches' epochs, laid end to end, and every checkpoint keeps the
-    position. Evaluation counts every row once, and its loss weighs every label alike.
+    It works on any number of ranks, and every checkpoint keeps the position in the data. Evaluation
+    counts every row once, and its loss weighs every label alike.
 
     Args:
+        model: As for ``transformers.Trainer``.
+        args: The ``TrainingArguments``. Their batch sizes and ``dataloader_*`` have no effect.
+        train_dataset: Batches whose keys are the model's arguments. Their epochs are laid end to
+            end, and the trainer's epochs are cut from those.
         loader_options: Arguments of ``Loader``. Among them, ``steps`` is the number of batches in
             each of the trainer's epochs, by default those of the first.
+        **keywords: The other arguments of ``transformers.Trainer``. ``eval_dataset`` is ``Batches``
+            too.
+
+    Raises:
+        StateError: When resuming, the checkpoint belongs to other data, other ops or another class
+            of trainer. ``ignore_data_skip=True`` starts the data afresh instead.
+
+    Cost:
+        That of a ``Loader`` for training, and of one for each evaluation. Without ``steps``, it
+        counts the steps of the first epoch.
+
+    Examples:
+        >>> import gpuload as gl, transformers
+        >>> from gpuload.huggingface import causal_lm
+        >>> tiny = dict(vocab_size=8, hidden_size=64, intermediate_size=8, num_hidden_layers=1)
+        >>> model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**tiny))
+        >>> rows = gl.from_frame({"input_ids": [[1, 2, 3]] * 8})
+        >>> batches = rows.pack("input_ids", 6).batch(2)
+        >>> args = transformers.TrainingArguments("output")
+        >>> trainer = Trainer(model, args, train_dataset=batches.map(causal_lm))
+        >>> len(trainer.get_train_dataloader())
+        2
+        >>> trainer.train()  # doctest: +SKIP
     """
 
     def __init__(
