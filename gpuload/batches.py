@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from . import describe
+from .batching.batchers import ByLength
 from .errors import function, whole
 from .formats.identity import call
 from .ops.repeat import Repeat
@@ -139,7 +140,9 @@ class Batches:
             >>> "batch(2)" in gl.from_frame({"x": range(5)}).batch(2).explain()
             True
         """
-        return describe.explain(self._recipe.node, self._calls)
+        batcher = self._recipe.batcher
+        lengths = batcher.by if isinstance(batcher, ByLength) else ()
+        return describe.explain(self._recipe.node, self._calls, lengths)
 
     def __repr__(self) -> str:
         return describe.one_line("Batches", self._recipe.node, self._calls)

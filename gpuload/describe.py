@@ -12,6 +12,7 @@ from .ops.concat import Concat
 from .ops.mix import Mix
 from .ops.op import Node
 from .ops.scan import Scan
+from .plan.costs import run_to_count
 from .runtime.environment import device_and_reader
 from .schema import Schema
 from .sources.origins import Constant
@@ -92,7 +93,20 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def explain(node: Node, then: Sequence[str] = ()) -> str:
+def _counting(node: Node, lengths: tuple[str, ...]) -> list[str]:
+    names = dict.fromkeys(str(op).partition("(")[0] for op in run_to_count(node, lengths))
+    if not names:
+        return []
+    return [
+        f"counting: for len, or on several ranks, each process runs {' and '.join(names)} over all "
+        "rows only to count them.",
+        "  To avoid that, put cache(path) before any shuffle, or pass "
+        'shard_by="row_groups" to the Loader.',
+    ]
+
+
+def explain(node: Node, then: Sequence[str] = (), lengths: tuple[str, ...] = ()) -> str:
+    """``lengths`` are the columns by which the batches are cut."""
     device, reader = device_and_reader("auto", "auto", None)
     calls = textwrap.indent("\n".join(_chain(node, then)), "  ")
     lines = ["steps:", calls, f"device: {device.name}"]
@@ -105,4 +119,4 @@ def explain(node: Node, then: Sequence[str] = ()) -> str:
             for name, choice in readers(source).items():
                 route = _route(choice, device.name != "cpu", reader != "arrow")
                 lines.append(f"  {name}: {source.schema[name]}, {route}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_counting(node, lengths)])

@@ -31,6 +31,10 @@ class Cuts:
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def rows(self) -> int:
+        return int((self.stops - self.starts).sum())
+
     def at(self, chosen: Chosen) -> "Cuts":
         return Cuts(self.starts[chosen], self.stops[chosen], self.widths[chosen])
 
@@ -231,15 +235,26 @@ class ByLength:
             )
         return capacities
 
-    def arrange(self, block: Block) -> tuple[Block, Cuts]:
-        """Order a block's rows so that each batch is a range of them."""
+    def padding(self, keys: Host, cuts: Cuts) -> tuple[int, int]:
+        """The places in these batches, and how many are padding because their rows differ."""
+        if self.boundaries is not None:  # It follows from those, however many rows there are.
+            return 0, 0
+        keys = keys[: self._kept(len(keys))]
+        distinct, counts = planners.histogram(keys)
+        longest = distinct[np.searchsorted(np.cumsum(counts), cuts.stops)]
+        places = int(np.dot(longest, cuts.stops - cuts.starts))
+        return places, places - int(np.dot(distinct, counts))
+
+    def arrange(self, block: Block) -> tuple[Block, Cuts, Host]:
+        """Order a block's rows so that each batch is a range of them. The keys keep their order."""
         device = block.device
         self.check(block.schema)
         keys = self.keys(device.xp, [lengths_of(device, n, block.column(n)) for n in self.by])
-        cuts, keys = self.cut(device.download(keys)), keys[: self._kept(block.rows)]
+        on_host, keys = device.download(keys), keys[: self._kept(block.rows)]
+        cuts = self.cut(on_host)
         if self.boundaries is not None:
             keys = planners.buckets_of(device, keys, np.array(self.boundaries, np.int64))
-        return block.take(device.argsort(keys)), cuts
+        return block.take(device.argsort(keys)), cuts, on_host
 
 
 Batcher = BySize | ByLength

@@ -9,11 +9,12 @@ from typing import TypeGuard
 import numpy as np
 import pyarrow as pa
 
+from .. import tally
 from ..columns.block import Block
 from ..columns.cast import cast, without_nulls
 from ..columns.column import Values, levels
 from ..columns.gather import trim
-from ..columns.spans import offsets_of
+from ..columns.spans import count_longer, offsets_of
 from ..devices import CPU, Host
 from ..errors import DataError
 from ..schema import Field, Schema, is_object
@@ -117,6 +118,7 @@ class Collation:
                     nest.values = replace(nest.values, type=pa.uint8())
                 unmeasured[nest] = _for_lists(name, nest, tensor, layout, bounds)
         measure(device, unmeasured)
+        tally.add("truncated", count_longer(device, [c for nest in unmeasured for c in nest.cut]))
         parts += [make() for make in unmeasured.values()]
         if self._packed(schema):
             ids = block.select([self.positions or ""]), block.select([SEGMENTS])

@@ -21,6 +21,9 @@ class Nest:
         self.device, self.edges, self.rows = device, edges, np.diff(edges)
         self.lists, self.values = levels(column)
         self.sizes: dict[int, Reduced] = {}  # Of each varying axis in each batch, on the host.
+        self.cut: list[
+            tuple[Array, int]
+        ] = []  # The rows' lengths before a truncation, and its width.
 
     def open_axes(self, count: int) -> None:
         """Turn axes of the values into lists, until there are ``count`` of these."""
@@ -38,6 +41,8 @@ class Nest:
 
     def truncate(self, axis: int, width: int) -> None:
         level = self.lists[axis]
+        if axis == 0:
+            self.cut.append((level.lengths, width))
         lengths = self.device.xp.minimum(level.lengths, width)
         self.lists[axis] = replace(level, lengths=lengths, size=None)
 

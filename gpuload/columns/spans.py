@@ -1,5 +1,8 @@
 """Index arithmetic on a device."""
 
+import functools
+import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,3 +81,11 @@ def first_flagged(device: Device, flags: Array, lists: list[Lists]) -> int | Non
     found = per_row(device, marks, lists).largest
     mark = int(found.max()) if len(found) else 0
     return len(flags) - mark if mark else None
+
+
+def count_longer(device: Device, limits: Sequence[tuple[Array, int]]) -> int:
+    """How many rows have a length over its limit in any of these pairs. The host waits for it."""
+    if not limits:
+        return 0
+    longer = functools.reduce(operator.or_, (lengths > limit for lengths, limit in limits))
+    return int(device.download(longer.sum(keepdims=True))[0])

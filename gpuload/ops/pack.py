@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .. import tally
 from ..batching.layouts import POSITIONS, SEGMENTS
 from ..columns.block import Block, empty
 from ..columns.cast import stored
@@ -120,6 +121,7 @@ class Pack(Op):
         if not lengths.any():
             return empty(block.device)
         segments = _STRATEGIES[self.strategy](lengths, self.length)
+        tally.add("split", len(np.unique(segments.sequences[segments.skipped > 0])))
         return self._lay_out(block, lists, segments).select(self.schema(block.schema))
 
     def _lay_out(self, block: Block, lists: dict[str, Lists], segments: _Segments) -> Block:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from .. import tally
 from ..columns.block import Block
 from ..columns.column import as_lists
+from ..columns.spans import count_longer
 from ..context import Context
 from ..errors import one_of
 from ..formats.identity import call
@@ -43,13 +45,16 @@ class Truncate(RowOp):
 
     def apply(self, block: Block, context: Context) -> Block:
         columns = block.select(self.columns + self.companions).columns()
+        lengths_before = []
         for name, column in columns.items():
             lists = as_lists(block.device, column)
+            lengths_before.append((lists.lengths, self.length))
             lengths, starts = block.device.xp.minimum(lists.lengths, self.length), lists.starts
             if self.keep == "end":
                 starts = starts + (lists.lengths - lengths) * lists.step
             size = lists.size and min(lists.size, self.length)
             columns[name] = replace(lists, starts=starts, lengths=lengths, size=size)
+        tally.add("truncated", count_longer(block.device, lengths_before))
         return block.merged(block.holding(columns))
 
     def unchanged(self, name: str, schema: Schema) -> str:

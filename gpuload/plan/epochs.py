@@ -62,15 +62,15 @@ class EpochPlan:
         if shard_by == "row_groups":
             node, rank, world = dealt(node, rank, world), 0, 1
         self.recipe, self.context, self.rank, self.even = recipe, context, rank, even
-        self._planner, self._world = planner_of(node, context), world
+        self.planner, self._world = planner_of(node, context), world
         self._schedules: dict[tuple[int, tuple[tuple[int, int], ...]], Schedule] = {}
 
     def walk(self, epoch: int, start: Position, visit: Visit[T]) -> Iterator[tuple[StepRange, T]]:
         """Visit each pass that is left of an epoch, as far as the loops go."""
         if len(start.loops) > len(self.recipe.loops):
             raise impossible("it counts loops that the batches do not have")
-        streaming_mix.load(self._planner.node, start.anchor.bookmarks if start.anchor else ())
-        return _looped(self.recipe.loops, epoch, start, visit, self._planner.traits.dealt)
+        streaming_mix.load(self.planner.node, start.anchor.bookmarks if start.anchor else ())
+        return _looped(self.recipe.loops, epoch, start, visit, self.planner.traits.dealt)
 
     def count(self, epoch: int, start: Position) -> int:
         """The steps that are left in an epoch that ends."""
@@ -99,10 +99,10 @@ class EpochPlan:
         with MEMO.exclusive(self):
             if (schedule := self._schedules.get((number, start.worlds))) is None:
                 seeded = (op.signature for op in self.recipe.node.ops() if op.seeded)
-                pass_ = Pass(self._planner, self._batcher, batches_key(number, seeded))
+                pass_ = Pass(self.planner, self._batcher, batches_key(number, seeded))
                 first, *worlds = *(world for world, _ in start.worlds), self._world
                 schedule = Schedule(
-                    pass_, partial(self._planner.fragments, number), first, self.even
+                    pass_, partial(self.planner.fragments, number), first, self.even
                 )
                 for (_, steps), world in zip(start.worlds, worlds, strict=True):
                     self.left(schedule, steps)
@@ -111,7 +111,7 @@ class EpochPlan:
             return schedule
 
     def may_read_early(self) -> bool:
-        return self._planner.may_read_early()
+        return self.planner.may_read_early()
 
     def forget(self) -> None:
         """Let go of the pass at hand, whose fragments may carry rows."""
@@ -123,7 +123,7 @@ class EpochPlan:
         batcher = self.recipe.batcher
         if not isinstance(batcher, ByLength):
             return batcher
-        if batcher.by_count is None and (schema := self._planner.first_schema()):
+        if batcher.by_count is None and (schema := self.planner.first_schema()):
             batcher = batcher.with_schema(schema)
         return self._with_bounds(batcher) if isinstance(batcher.boundaries, int) else batcher
 

@@ -6,7 +6,7 @@ stretch of the mix can be worked out without the ones before it.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..devices import Host
 from ..formats import estimates, randomness
 from ..ops.mix import Mix
 from ..ops.op import Op, Wanted
+from . import mixing
 from .fragments import Fragment, Span, between, edges_of
 from .merging import RowQueue, merged, rows_at_hand
 from .planner import Names, Planner, Spans, joined_columns
@@ -66,6 +67,7 @@ class _Cursor:
                     yield Span(fragment)
 
         self.clock, self.position, self._rest = clock, 0, counted()
+        self.groups: set[Hashable] = set()  # The first few that it has given rows of.
         self.ahead = deque(islice(self._rest, estimates.MIX_SAMPLE))
 
     def reach(self, stop: int) -> int:
@@ -85,6 +87,8 @@ class _Cursor:
                 self.ahead.appendleft(span.part(rows, span.rows))
             part.spans.append(span.part(0, rows))
             self.position += rows
+            if len(self.groups) < mixing.ENOUGH_KINDS:
+                self.groups.add(span.fragment.group)
         return part
 
 
@@ -109,6 +113,8 @@ class MixPlanner(Planner[Mix]):
                 nbytes, rows = sum(s.nbytes for s in spans), sum(s.rows for s in spans)
                 yield Fragment(parts, nbytes, rows, group, key=(seed, salt, group))
             if time < end:
+                for source, cursor in zip(self.inputs, cursors, strict=True):
+                    mixing.judge_sample(self, source, number, cursor.groups)
                 return
 
     def reads(self, span: Span) -> tuple[list[tuple[Planner[Op], list[Span]]], Host]:

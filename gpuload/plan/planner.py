@@ -3,6 +3,7 @@
 import warnings
 import weakref
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -10,6 +11,7 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
+from .. import tally
 from ..columns.block import Block, common_schema, concat
 from ..columns.cast import lengths_of
 from ..columns.sizes import divided
@@ -59,8 +61,8 @@ class Planner(ABC, Generic[OpT]):
     def count(self, fragments: Sequence[Fragment]) -> None:
         """Record the number of rows of each fragment."""
         for spans in self.blocks(each for each in fragments if each.rows is None):
-            for _ in self.stream(spans, frozenset()):
-                pass
+            with tally.into(None):
+                deque(self.stream(spans, frozenset()), maxlen=0)
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         """Each column's lengths for the rows of ``spans``; in the rows' order if ``ordered``."""
@@ -186,6 +188,7 @@ class Planner(ABC, Generic[OpT]):
             schema = MEMO.put(self.node, _INFERRED, common_schema([seen, block.schema]))
         return block.conformed(schema)
 
+    @tally.into(None)
     def first_schema(self) -> Schema:
         """The columns of the first rows, which is how those after a user's function are found."""
         found = (part for each in self.fragments(0) for part in self.stream([Span(each)], None))
@@ -222,6 +225,7 @@ class Planner(ABC, Generic[OpT]):
         for spans in self.blocks(self._unmeasured(fragments, columns)):
             self._remember(spans, columns, self._read_lengths(spans, columns))
 
+    @tally.into(None)
     def _read_lengths(self, spans: Spans, columns: Names) -> list[Host]:
         parts = (part for part in self.stream(spans, frozenset(columns)) if part.rows)
         return joined_columns([[lengths_in(part, n) for n in columns] for part in parts], columns)

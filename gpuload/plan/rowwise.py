@@ -5,6 +5,7 @@ from itertools import chain, takewhile
 
 import numpy as np
 
+from .. import tally
 from ..columns.block import Block, concat, empty
 from ..devices import Host
 from ..errors import DataError
@@ -127,6 +128,7 @@ class FlatMapPlanner(Planner[FlatMapOp]):
         firsts = np.cumsum(counts) - counts
         return block.take(self.device.upload(firsts[places] + rows - offsets[owners]))
 
+    @tally.into(None)
     def _offsets(self, number: int) -> Host:
         """Where the rows that each input row turns into begin."""
         number = 0 if self.traits.stable else number

@@ -6,6 +6,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from .. import tally
 from ..batching.batchers import ByLength, Chosen, Cuts
 from ..devices import Host
 from ..formats.randomness import surplus_key, uniform
@@ -32,7 +33,7 @@ class Steps:
 
     @property
     def rows(self) -> int:
-        return int((self.cuts.stops - self.cuts.starts).sum())
+        return self.cuts.rows
 
     @staticmethod
     def of(shard: Shard) -> "Steps":
@@ -153,7 +154,10 @@ class Schedule:
     def tasks(self, rank: int, step: int, anchor: Anchor | None) -> Iterator[Task]:
         """A rank's batches from ``step`` on. An anchor spares the counting."""
         if not self._endless and (self._inherited or (self.world > 1 and self.even)):
-            yield from self.steps(rank)[0][step:].tasks()
+            steps, fresh = self.steps(rank)
+            yield from steps[step:].tasks()
+            own = self._inherited[rank].rows if self._inherited else self._shards[rank].edges[-1]
+            tally.add("dropped", int(own) - steps[:fresh].rows)
             return
         if self._inherited:
             yield from self._inherited[rank][step:].tasks()

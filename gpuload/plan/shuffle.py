@@ -17,15 +17,10 @@ from ..formats import randomness
 from ..formats.randomness import permutation
 from ..ops.op import Wanted
 from ..ops.shuffle import Shuffle
-from .cache import CachePlanner
+from . import mixing
 from .fragments import Fragment, Span, edges_of
 from .planner import Names, Spans, joined_columns
-from .repeat import RelabelPlanner, RepeatPlanner
-from .window import WindowPlanner
-
-_ENOUGH_TO_MIX = 4  # Row groups in a block.
-_ENOUGH_SERIES = 32  # In a block of windows.
-_POOR = "this shuffle mixes poorly"
+from .repeat import RelabelPlanner
 
 
 class ShufflePlanner(RelabelPlanner[Shuffle]):
@@ -42,8 +37,7 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
     def _permuted(self, fragments: list[Fragment], key: int) -> Iterator[Fragment]:
         groups = [list(group) for _, group in groupby(fragments, lambda each: each.group)]
         sizes = [sum(each.nbytes for each in group) for group in groups]
-        self._warn_of_few_series()
-        self._warn_if_coarse(len(fragments), sizes)
+        mixing.judge_shuffle(self, len(fragments), sizes)
         for number in permutation(CPU, len(groups), key).tolist():
             group = groups[number]
             fits = len(group) > 1 and sizes[number] <= self.traits.block_bytes
@@ -57,41 +51,11 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
                 nbytes += fragment.nbytes
                 if nbytes > self.traits.block_bytes and not self.upstream.traits.shuffled:
                     self.warn(
-                        _POOR,
+                        mixing.POOR,
                         "rows that are endless, or come from a function, move only within a block. "
                         "Shuffle before repeat(), and use cache() between a function and a shuffle",
                     )
                 yield fragment
-
-    def _warn_of_few_series(self) -> None:
-        """The windows of a block are neighbours, which only many series make unlike each other."""
-        planner = self.upstream
-        while planner.op.commutes or isinstance(planner, CachePlanner | RepeatPlanner):
-            planner = planner.upstream
-        if not (isinstance(planner, WindowPlanner) and planner.traits.stable):
-            return
-        total = sum(each.nbytes for each in planner.fragments(0))
-        share = self.traits.block_bytes / max(total, 1)
-        if share < 0.5 and (series := planner.series_in_a_block()) < _ENOUGH_SERIES:
-            self.warn(
-                _POOR,
-                f"a batch's windows come from one stretch of about {share:.0%} of the rows, with "
-                f"{series} series. Pass block_bytes={total}, or put cache() or cache(path) before "
-                "window and use shuffle(uniform=True)",
-            )
-
-    def _warn_if_coarse(self, fragments: int, sizes: list[int]) -> None:
-        total, limit = sum(sizes), self.traits.block_bytes
-        if not self.traits.row_groups or total <= limit:
-            return
-        typical = total / (fragments if max(sizes) <= limit else len(sizes))
-        if typical * _ENOUGH_TO_MIX > limit:
-            enough = min(total, int(typical * (_ENOUGH_TO_MIX + 1)))
-            self.warn(
-                _POOR,
-                f"a block holds about {limit / typical:.1f} row groups. "
-                f"Pass block_bytes={enough}, or write smaller row groups",
-            )
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         block = self.whole(self.upstream.stream(_sources(spans), wanted), "shuffle")

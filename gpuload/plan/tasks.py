@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from .. import tally
 from ..batching.batchers import BySize, Cuts
 from ..errors import DataError, StateError
 from ..formats.state import Anchor, impossible
@@ -28,6 +29,9 @@ class Task(ABC):
         The rows at hand are ``start`` to ``stop`` of that block; a negative start counts rows that
         are held from earlier blocks. ``buckets`` are the cuts that bucketing has found in them.
         """
+
+    def dropped(self, rows: int) -> None:  # noqa: B027
+        """These rows were read and are in no batch. Counted steps have allowed for them already."""
 
 
 class OpenTask(Task):
@@ -79,6 +83,9 @@ class OpenTask(Task):
         order = self.pass_.in_random_order(np.zeros(len(buckets)), self._step)
         self._step += len(buckets)
         return buckets.at(order), stop
+
+    def dropped(self, rows: int) -> None:
+        tally.add("dropped", rows)
 
 
 class CountedTask(Task):

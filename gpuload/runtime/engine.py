@@ -16,6 +16,7 @@ from ..plan.epochs import EpochPlan
 from ..plan.recipe import Recipe
 from ..threads import cached_property
 from . import environment, ranks
+from .advice import warn_of_empty_epoch
 from .feed import Feed
 from .handoff import Handoff, handoff
 from .prefetch import CLOSED
@@ -195,6 +196,8 @@ class Engine:
                 raise DataError(
                     f"steps={steps} cannot be reached, since the dataset has no batches"
                 )
+            if not feed.batches:
+                warn_of_empty_epoch(self._plan.planner, self.recipe, self.meter.work["dropped"] > 0)
             self._finish(feed)
         finally:
             if self._turn is turn or self._feed is None:

@@ -13,6 +13,7 @@ from ..plan.fragments import Span
 from ..plan.planner import lengths_in
 from ..plan.streaming_mix import bookmarks
 from ..plan.tasks import Task
+from .advice import BucketWatch
 
 
 class Chunk(NamedTuple):
@@ -51,7 +52,7 @@ class _Reader:
         self._task, self._planner, self._batcher = task, task.pass_.planner, task.pass_.batcher
         self._held: list[Block] = []  # The beginning of a batch that reaches into later rows.
         self._checking = task.anchor is not None and decisions.may_vary(self._planner.node)
-        self._saved = saved
+        self._saved, self._watch = saved, BucketWatch(self._planner)
         self._order: int | None = None
         self.check: Check | None = None  # Of the latest chunk's block.
 
@@ -63,7 +64,9 @@ class _Reader:
         if self._held:
             assert isinstance(self._batcher, BySize)
             rest = concat(self._planner.device, self._held)
-            yield Chunk(rest, self._batcher.cut(rest.rows)), self._after(number)
+            cuts = self._batcher.cut(rest.rows)
+            self._task.dropped(rest.rows - cuts.rows)
+            yield Chunk(rest, cuts), self._after(number)
 
     def _after(self, block: int) -> Anchor:
         return Anchor(block + 1, bookmarks=bookmarks(self._planner.node))
@@ -97,8 +100,10 @@ class _Reader:
                 assert part is not None
                 yield part, None, following is None
         elif (block := self._planner.whole(self._planner.stream(spans, None), "bucket")).rows:
-            given, (block, buckets) = block, self._batcher.arrange(block)
+            given, (block, buckets, keys) = block, self._batcher.arrange(block)
+            self._watch.see(self._batcher, given, buckets, keys)
+            self._task.dropped(given.rows - buckets.rows)
             if self._checking:
                 self._order = decisions.checksum([lengths_in(given, n) for n in self._batcher.by])
-            del given
+            del given, keys
             yield block, buckets, True

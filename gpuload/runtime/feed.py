@@ -70,9 +70,9 @@ class Feed:
     def start(self) -> None:
         if self._started:
             return
-        self._started, spent, self._clock.seconds = True, self._clock.seconds, self._meter.seconds
-        for activity, seconds in spent.items():
-            self._meter.seconds[activity] += seconds
+        self._started, spent, self._clock.work = True, self._clock.work, self._meter.work
+        for key, amount in spent.items():
+            self._meter.add(key, amount)
         if self._workers:
             decoder, collator = self._workers
             decoder.start()

@@ -3,6 +3,9 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import get_args
+
+from .. import tally
 
 
 class Stats(dict[str, float]):
@@ -25,21 +28,21 @@ class Stats(dict[str, float]):
 class Meter:
     def __init__(self) -> None:
         self.rows = self.batches = self.cells = self.padding = 0
-        self.seconds = {"decode": 0.0, "collate": 0.0, "wait": 0.0}
+        seconds = {f"{activity}_seconds": 0.0 for activity in ("decode", "collate", "wait")}
+        self.work: dict[str, float] = seconds | dict.fromkeys(get_args(tally.Loss), 0)
+
+    def add(self, key: str, amount: float) -> None:
+        self.work[key] += amount
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
         began = time.perf_counter()
         try:
-            yield
+            with tally.into(self.add):
+                yield
         finally:
-            self.seconds[activity] += time.perf_counter() - began
+            self.add(f"{activity}_seconds", time.perf_counter() - began)
 
     def stats(self) -> Stats:
-        totals = Stats(
-            rows=self.rows, batches=self.batches, padding=self.padding / max(self.cells, 1)
-        )
-        totals.update(
-            {f"{activity}_seconds": seconds for activity, seconds in self.seconds.items()}
-        )
-        return totals
+        padding = self.padding / max(self.cells, 1)
+        return Stats(rows=self.rows, batches=self.batches, padding=padding, **self.work)
