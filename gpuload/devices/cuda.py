@@ -36,7 +36,7 @@ _THREADS_PER_BLOCK = 256
 _MIN_BLOCKS = 128  # Numba warns about smaller grids; blocks without items end at once.
 _SLABS_BEHIND = 2  # Dropped slabs that kernels may still be reading, before collation waits.
 
-_inside_working = ContextVar("inside_working", default=False)
+_in_gpuload = ContextVar("in_gpuload", default=False)  # Inside ``working``, or a thread of ours.
 _collating_for = ContextVar[str | None]("collating_for", default=None)  # The batches' fence.
 
 
@@ -99,7 +99,7 @@ class Cuda(Device):
             driver.relaxed(),
             self.stream,
             cuda.using_allocator(self._malloc),
-            _setting(_inside_working, True),
+            _setting(_in_gpuload, True),
         ):
             cuda.nvtx.RangePush(f"gpuload: {label}")
             try:
@@ -108,6 +108,7 @@ class Cuda(Device):
                 cuda.nvtx.RangePop()
 
     def adopt_thread(self) -> None:
+        _in_gpuload.set(True)
         with self._current():
             driver.relax()  # Even dropping a block is a call that a capture would forbid.
 
@@ -124,7 +125,7 @@ class Cuda(Device):
             cuda.memory._set_thread_local_allocator(self._malloc)
 
     def follow_user(self) -> None:
-        is_function = _inside_working.get()  # As opposed to the program's own call to gpuload.
+        is_function = _in_gpuload.get()  # As opposed to the program's own call to gpuload.
         with self.working("follow"):
             if is_function:
                 self.stream.wait_event(self.xp.cuda.Stream.null.record())
@@ -186,7 +187,7 @@ class Cuda(Device):
     def close(self, loader: object) -> None:
         self._loaders.discard(loader)
         # The garbage collector may close a loader anywhere, also in one of gpuload's threads.
-        if not self._loaders and not _inside_working.get():
+        if not self._loaders and not _in_gpuload.get():
             self.release()
 
     def release(self) -> None:

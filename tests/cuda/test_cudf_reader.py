@@ -2,9 +2,7 @@
 
 import gc
 
-import duckdb
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pylibcudf as plc
@@ -45,6 +43,9 @@ def test_files_of_other_widths_and_orders_are_read_apart(tmp_path):
 
 @standins
 def test_files_of_different_writers_load_together(tmp_path):
+    import duckdb
+    import polars as pl
+
     numbers = {"x": np.arange(9), "y": np.ones(9, np.float32)}
     pq.write_table(pa.table(numbers), tmp_path / "a.parquet")
     pq.write_table(pa.table(numbers), tmp_path / "b.parquet")

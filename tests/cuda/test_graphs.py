@@ -1,5 +1,6 @@
 """A loader runs beside the capture of CUDA graphs."""
 
+import gc
 import threading
 import time
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpuload as gl
+from gpuload import devices
 from gpuload.devices import Cuda, driver
 from tests.cuda.standins import runtime
 from tests.helpers import flat, write
@@ -20,6 +22,7 @@ standins = pytest.mark.standins
 
 @pytest.fixture
 def rows(tmp_path, monkeypatch):
+    gc.collect()  # Or an earlier test's loader might be closed during a capture.
     monkeypatch.setattr(Cuda, "slab_bytes", 8 * ROWS)
     return gl.read_parquet(write(tmp_path, {"x": NUMBERS}, group_rows=ROWS), block_bytes=8 * ROWS)
 
@@ -91,6 +94,21 @@ def test_only_the_stream_fence_lets_another_thread_take_the_batches(cupy, rows):
     with pytest.raises(RuntimeError, match="CaptureInvalidated"):
         beside_a_capture("device")
     assert found[0] == len(NUMBERS) and "fence='stream'" in found[1]
+
+
+@standins
+def test_a_loader_that_is_closed_in_its_own_thread_leaves_the_device_alone(rows):
+    def close():
+        device.adopt_thread()
+        device.close(loader._engine)
+
+    loader, device = gl.Loader(rows.batch(ROWS), device="cuda:0", reader="arrow"), devices.gpu(0)
+    assert sum(1 for _ in loader) == 12
+    runtime.counts.clear()
+    thread = threading.Thread(target=close)  # As the garbage collector may do.
+    thread.start()
+    thread.join()
+    assert not runtime.counts
 
 
 @pytest.mark.hardware

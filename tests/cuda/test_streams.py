@@ -1,5 +1,7 @@
 """No batch is read before it is written, or overwritten while a kernel is yet to read it."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -89,6 +91,8 @@ def test_the_stream_fence_covers_the_current_stream_of_cupy_or_torch(cupy, side,
 @standins
 def test_jax_is_fenced_by_an_operation_of_its_own(cupy, side, monkeypatch):
     frameworks.jax(monkeypatch, [0], compute=side)
+    gc.collect()  # Or an earlier test's loader might be closed now.
+    runtime.counts.clear()
     assert _is_intact(cupy, side, "jax", prefetch=0)
     assert runtime.counts["whole device"] == 1  # When the loader is closed.
 
