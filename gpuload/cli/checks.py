@@ -17,6 +17,7 @@ from ..dataset import Dataset
 from ..schema import is_object
 from . import loops, samples
 from .loops import Batch
+from .table_checks import TABLES
 from .tokenizing import TOKENIZE
 from .trials import Check, Items, Oracle
 
@@ -229,4 +230,4 @@ LOOPS = (
     *(Check(name, _tensors, loop=partial(loops.in_framework, name)) for name in ("torch", "jax")),
 )
 
-CHECKS = *OPS, *FILES, *LOOPS
+CHECKS = *OPS, *FILES, *TABLES, *LOOPS

@@ -13,7 +13,7 @@ import rmm
 
 from ..devices import Array, Cuda, Device
 from ..errors import DataError
-from ..schema import storage
+from ..schema import Field, storage
 from . import arrow
 from .block import Block
 from .column import (
@@ -21,6 +21,7 @@ from .column import (
     Lists,
     Values,
     as_lists,
+    enclosed_like,
     in_struct,
     leaf_of,
     regular,
@@ -32,6 +33,7 @@ from .spans import offsets_of
 _DECIMALS = {plc.TypeId.DECIMAL32: "i4", plc.TypeId.DECIMAL64: "i8", plc.TypeId.DECIMAL128: "i8"}
 _MAX_ELEMENTS = 2**31 - 1
 _ANY = pa.null()
+_FIELD = "_gpuload_field"  # On a dtype, it keeps ``Lists.structs`` with a column that is renamed.
 _POOL_KEEPS = 2 << 30  # Bytes that the driver's pool holds on to between reads.
 
 
@@ -124,7 +126,8 @@ def from_frame(device: Device, frame: Any) -> Block:
     for (label, dtype), source in zip(frame.dtypes.items(), sources, strict=True):
         described = arrow.fields(str(label), _outline(dtype))
         for (name, field), column in zip(described, leaves(device, source), strict=True):
-            columns[name] = relabelled(column, field.type)
+            was = getattr(dtype, _FIELD, Field(field.type))
+            columns[name] = enclosed_like(relabelled(column, field.type), was)
     return Block(device, columns, len(frame))
 
 
@@ -163,6 +166,8 @@ def to_frame(block: Block) -> Any:
         for name, field in block.schema.items():
             if getattr(field.type, "tz", None) and not field.shape:
                 frame[name] = frame[name].dt.tz_localize("UTC").dt.tz_convert(field.type.tz)
+            if any(field.structs):
+                setattr(frame[name].dtype, _FIELD, field)
     device.follow_user()  # The buffers may be reused once they have been copied.
     return frame
 

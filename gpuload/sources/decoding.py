@@ -32,8 +32,8 @@ def batches(
     names = sorted(names, key=lambda name: leaves[name].number)
     int96 = [name for name in names if leaves[name].int96]
     int96_unit = leaves[int96[0]].field.type.unit if int96 else "ns"
-    texts = _texts(file, group, names).items()
-    coded = [leaves[name].number for name, chunk in texts if _keeps_codes(chunk, not next_rows)]
+    texts = text_chunks(file, group, names).items()
+    coded = [leaves[name].number for name, chunk in texts if keeps_codes(chunk, not next_rows)]
 
     def ahead() -> list[Range]:
         return [] if next_rows else list(map(_byte_range, file.chunks(group, names)))
@@ -69,11 +69,11 @@ def fits_at_once(file: File, group: int, names: Sequence[str]) -> bool:
     """Whether a row group's strings are known to take about what its footer says, and to fit."""
     return not any(
         chunk.total_uncompressed_size > _MOST_TEXT_AT_ONCE or "DELTA_BYTE_ARRAY" in chunk.encodings
-        for chunk in _texts(file, group, names).values()
+        for chunk in text_chunks(file, group, names).values()
     )
 
 
-def _texts(file: File, group: int, names: Sequence[str]) -> dict[str, Any]:
+def text_chunks(file: File, group: int, names: Sequence[str]) -> dict[str, Any]:
     """The footer's entries for the strings and binary values of varying length."""
     leaves = file.layout.leaves
     texts = [
@@ -85,7 +85,7 @@ def _texts(file: File, group: int, names: Sequence[str]) -> dict[str, Any]:
     return dict(zip(texts, file.chunks(group, texts), strict=True)) if texts else {}
 
 
-def _keeps_codes(chunk: Any, at_once: bool) -> bool:
+def keeps_codes(chunk: Any, at_once: bool) -> bool:
     """Whether to read strings as a dictionary and codes, so that one that repeats is held once.
 
     That does not pay where few strings repeat, nor where the writer gave up on the dictionary,

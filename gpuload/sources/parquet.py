@@ -79,7 +79,8 @@ class Parquet:
         """Decode the ``wanted`` columns, or all, as blocks of about ``limit`` bytes at most.
 
         A block may be half as large again, or hold one larger row. Columns that cuDF decodes count
-        at the footers' estimate, and all others at their real size.
+        at the footers' estimate, and all others at their real size. So strings whose size the
+        footers hide are left to Arrow.
         """
         fields = Schema({n: f for n, f in self.schema.items() if wanted is None or n in wanted})
         reader = context.held(self, ArrowReader)

@@ -2,17 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
 from ..columns.frames import cudf_holds
+from . import chunks
+from .decoding import keeps_codes, text_chunks
 from .footers import File
 from .layout import Layout, Leaf
 
 # pyarrow's "LZ4" is the raw format. The Hadoop-framed one, which cuDF lacks, is its "UNKNOWN".
 _CUDF_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD", "BROTLI", "LZ4", "LZ4_RAW"}
+_LONG_BOUND = 64  # Writers may cut a chunk's smallest and largest string to this length.
+_HARMLESS_BYTES = 64 << 20
+
+# The one reason that ``reader="cudf"`` overrules.
+HIDDEN_SIZE = "long strings that repeat, whose size cuDF would learn only by decoding them all"
 
 
 class Selection(NamedTuple):
@@ -27,6 +34,7 @@ _selections: WeakKeyDictionary[Layout, dict[str, Selection | str]] = WeakKeyDict
 
 def why_not_cudf(name: str, groups: Iterable[tuple[File, int]]) -> str | None:
     """Say why Arrow must decode this column of these row groups, if it must."""
+    reason = None
     for file, group in groups:
         if name not in file.layout.leaves:
             continue
@@ -40,7 +48,19 @@ def why_not_cudf(name: str, groups: Iterable[tuple[File, int]]) -> str | None:
             chunk.compression not in _CUDF_CODECS for chunk in file.chunks(group, chosen.leaves)
         ):
             return "cuDF lacks its compression codec"
-    return None
+        if any(map(_hides_its_size, text_chunks(file, group, chosen.leaves).values())):
+            reason = HIDDEN_SIZE
+    return reason
+
+
+def _hides_its_size(chunk: Any) -> bool:
+    """Whether strings may take far more than their footer says. Arrow holds each of them once."""
+    if chunk.num_values * chunk.total_uncompressed_size <= _HARMLESS_BYTES:
+        return False
+    bounds = chunks.statistics(chunk, "BYTE_ARRAY")
+    if bounds is not None and max(len(bounds.min_raw), len(bounds.max_raw)) < _LONG_BOUND:
+        return False
+    return keeps_codes(chunk, at_once=True)
 
 
 def selections(layout: Layout) -> dict[str, Selection | str]:

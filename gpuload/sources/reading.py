@@ -20,7 +20,7 @@ from . import row_groups, sizes
 from .arrow_reader import ArrowReader, Request
 from .footers import File
 from .origins import Constant, Locate, Origin, Stored, completed, promoted
-from .readers import why_not_cudf
+from .readers import HIDDEN_SIZE, why_not_cudf
 from .row_groups import Rows
 from .spark import Vector
 
@@ -93,12 +93,14 @@ class Reading:
         if not self._context.uses_cudf or not any(origin.leaves for origin in origins):
             return False
         reason = why_on_host(origins, (part[:2] for part in self._parts))
-        if reason and self._context.reader == "cudf":
+        if self._context.reader != "cudf":
+            return reason is None
+        if reason not in (None, HIDDEN_SIZE):
             raise DataError(
                 f"reader='cudf' cannot decode column {name!r} of {self._parts[0].file.path} "
                 f"({reason}); pass reader='auto'"
             )
-        return reason is None
+        return True
 
     def blocks(self, limit: float) -> Iterator[Block]:
         """Divide the rows by the footers' estimates, and then by their real size."""

@@ -57,7 +57,7 @@ def test_this_machine_is_healthy(gpuload):
     assert (result.status, result.err) == (0, "")
     assert re.search(rf"^numpy +{np.__version__}\npyarrow +{pa.__version__}$", result.out, re.M)
     found = verdicts(result.out)
-    assert len(found) == len(checks.OPS) + len(checks.FILES)
+    assert len(found) == len(checks.OPS) + len(checks.FILES) + len(checks.TABLES)
     assert re.search(r"^arrow on cpu +[\d,]+ ms +[\d,]+ ms +\d+\.\d\d$", result.out, re.M)
     assert {verdict for row in found.values() for verdict in row} == {"ok"}
 

@@ -14,7 +14,7 @@ import pytest
 
 import gpuload as gl
 from tests.cuda.compare import assert_same, load
-from tests.cuda.standins import decoder
+from tests.cuda.standins import decoder, runtime
 from tests.helpers import plain, write
 
 Id = plc.TypeId
@@ -108,6 +108,35 @@ def test_rows_keep_their_structs_through_cudf_and_a_frame(tmp_path):
     dataset = gl.read_parquet(write(tmp_path, pa.Table.from_pylist(rows)))
     for each in dataset, dataset.map(lambda frame: frame):
         assert [{name: plain(row[name]) for name in "xy"} for row in each] == rows
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda frame: {"p.lists": frame["x.lists"], "q.a": frame["y.a"]},
+        lambda frame: frame.rename(columns={"x.lists": "p.lists", "y.a": "q.a"}),
+    ],
+)
+def test_a_struct_of_lists_stays_one_when_a_function_renames_it(tmp_path, function):
+    x, y = {"lists": [1, 2]}, [{"a": 3}, {"a": 4}]
+    rows = gl.read_parquet(write(tmp_path, {"x": [x], "y": [y]})).map(function)
+    assert [(plain(row["p"]), plain(row["q"])) for row in rows] == [(x, y)]
+
+
+@pytest.mark.standins
+@pytest.mark.parametrize(
+    ("length", "distinct", "reader"), [(5000, 2, "arrow"), (60, 99, "cudf"), (99, 20_000, "cudf")]
+)
+def test_only_long_strings_that_repeat_go_to_arrow(tmp_path, length, distinct, reader):
+    texts = [f"{row % distinct:0{length}}" for row in range(20_000)]
+    rows = gl.read_parquet(write(tmp_path, {"x": texts}, group_rows=20_000)).hash(x=999)
+    assert f"read by {reader}" in rows.explain()
+    assert_same(lambda: rows.batch(999), "auto")
+    assert bool(decoder.calls) == (reader == "cudf")
+    if reader == "arrow":
+        assert runtime.pools[0].peak < length * len(texts) / 20
+        assert_same(lambda: rows.batch(999), "cudf")
+        assert decoder.calls
 
 
 def test_int96_goes_to_arrow(tmp_path):
