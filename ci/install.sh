@@ -15,3 +15,19 @@ for origin in gpuload-*.whl "git+file://$checkout"; do
     venv/bin/python -c 'import gpuload.kernels.collate, gpuload.petastorm, gpuload.samplers'
     venv/bin/pip uninstall -qy gpuload
 done
+
+echo "The lowest fsspec that is allowed works with pyarrow's file systems"
+venv/bin/pip install -q gpuload-*.whl "$(grep -o 'fsspec>=[0-9.]*' source/pyproject.toml | tr '>' '=')"
+venv/bin/python - <<'PYTHON'
+import os
+
+import pyarrow as pa, pyarrow.fs, pyarrow.parquet as pq
+
+import gpuload as gl
+
+os.mkdir("data")
+pq.write_table(pa.table({"id": [1, 2]}), "data/part.parquet")
+here = pyarrow.fs.SubTreeFileSystem(os.getcwd(), pyarrow.fs.LocalFileSystem())
+for path in "data", "data/*.parquet", "data/part.parquet":
+    assert [row["id"] for row in gl.read_parquet(path, filesystem=here)] == [1, 2]
+PYTHON

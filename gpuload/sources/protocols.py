@@ -1,12 +1,14 @@
 """File systems whose general fsspec calls would cost more requests, or hide a file's version."""
 
 import functools
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fsspec.asyn import sync
+from fsspec.utils import glob_translate
 
 from ..errors import DataError
 from .copies import Cached
@@ -52,14 +54,42 @@ def _total_size(content_range: str | None) -> int | None:
 
 
 class S3(Remote):
-    """s3fs, whose ``cat_file`` drops the response's ETag."""
+    """s3fs, whose ``cat_file`` drops the response's ETag.
+
+    Its own ``find`` and ``glob`` list one folder after another, or take time quadratic in their
+    number. One listing of all the keys with a prefix does neither.
+    """
+
+    def __init__(self, filesystem: Any) -> None:
+        super().__init__(filesystem)
+        self._kinds: dict[str, dict[str, str]] = {}  # Of all paths with each prefix of a glob.
+
+    def kind(self, path: str) -> str | None:
+        for prefix, kinds in list(self._kinds.items()):
+            if path.startswith(prefix) and "?versionId=" not in path:
+                return kinds.get(path)
+        return super().kind(path)
+
+    def glob(self, pattern: str) -> dict[str, bool]:
+        prefix = re.split(r"[*?[]", pattern)[0]
+        folder, _, stem = prefix.rpartition("/")
+        if not folder or not re.search(r"/|\*\*", pattern[len(prefix) :]):
+            return super().glob(pattern)
+        kinds = {}
+        for path in self._listed(pattern, lambda: self._find(folder, stem)):
+            if not path.endswith("/"):
+                kinds[path] = "file"
+            while len(path := posixpath.dirname(path)) > len(folder) and path not in kinds:
+                kinds[path] = "directory"
+        self._kinds[prefix], matches = kinds, re.compile(glob_translate(pattern)).match
+        return {path: kind == "directory" for path, kind in kinds.items() if matches(path)}
 
     def _info(self, path: str) -> Mapping[str, Any]:
         return self.filesystem.info(path, refresh=True)
 
-    def _find(self, folder: str) -> dict[str, Any]:
-        # s3fs's own find takes time quadratic in the number of folders.
-        entries = sync(self.filesystem.loop, self.filesystem._lsdir, folder, delimiter="")
+    def _find(self, folder: str, stem: str = "") -> dict[str, Any]:
+        filesystem = self.filesystem
+        entries = sync(filesystem.loop, filesystem._lsdir, folder, delimiter="", prefix=stem)
         return {info["name"]: info for info in entries}
 
     def _fetch(self, path: str, start: int, stop: int) -> bytes:

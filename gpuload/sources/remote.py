@@ -4,8 +4,8 @@ import copy
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow.fs
@@ -74,6 +74,7 @@ class Remote(Storage):
         self._filesystems = {os.getpid(): filesystem}
         self._urls: dict[str, str] = {}  # For each name, the whole URL.
         self._names: dict[str, str] = {}  # The reverse.
+        self._namesakes = Counter[str]()  # Further URLs that differ only in their queries.
         self._versions: dict[str, Version] = {}
         self._unverified: set[str] = set()  # Files of which a read did not show the version.
 
@@ -91,8 +92,11 @@ class Remote(Storage):
             return path.rstrip("/") or "/"
         if path not in self._names:
             plain = (url[1] + url[2]).rstrip("/")
-            names = (f"{plain} ({number})" if number > 1 else plain for number in count(1))
-            self._names[path] = name = next(name for name in names if name not in self._urls)
+            name = plain
+            while name in self._urls:
+                self._namesakes[plain] += 1
+                name = f"{plain} ({self._namesakes[plain] + 1})"
+            self._names[path] = name
             self._urls[name] = path if "?" in path else path.rstrip("/")
         return self._names[path]
 

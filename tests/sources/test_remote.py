@@ -17,7 +17,7 @@ import gpuload as gl
 from gpuload.formats import footers
 from gpuload.sources import storage
 from tests.helpers import column, python, write
-from tests.sources.web import broken_off, hasty, ids, loopback_only  # noqa: F401
+from tests.sources.web import broken_off, hasty, ids, loopback_only, parquet  # noqa: F401
 
 ROWS = 4000
 TABLE = pa.table(
@@ -56,6 +56,30 @@ def test_folders_globs_and_files(s3):
     assert ids(gl.read_parquet(s3.paths[1], filesystem=s3.filesystem)) == list(range(2000, ROWS))
     with pytest.raises(FileNotFoundError, match="absent"):
         read(s3, path="absent")
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*/*.parquet", "**/*.parquet", "day1*/*", "**", "*/*/b.parquet", "day[12]/in"]
+)
+def test_a_glob_over_folders_finds_what_it_would_on_a_disk(s3, tmp_path, pattern):
+    names = "day1/a", "day1/in/b", "day10/a", "day2/in/b", "day2/_hidden/b", "day2/in/deep/c", "top"
+    s3.filesystem.pipe(f"{s3.bucket}/tree/day1/", b"")  # As consoles mark a folder.
+    for number, name in enumerate(names):
+        (path := tmp_path / f"{name}.parquet").parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(parquet({"id": [number]}))
+        s3.filesystem.pipe(f"{s3.bucket}/tree/{name}.parquet", path.read_bytes())
+    assert ids(read(s3, path=f"tree/{pattern}")) == ids(gl.read_parquet(tmp_path / pattern))
+
+
+def test_a_glob_asks_nothing_about_each_folder_and_yet_finds_a_log(s3):
+    for day in range(20):
+        s3.put(f"{s3.bucket}/days/{day}/part.parquet", TABLE[day : day + 1])
+    s3.requests.clear()
+    read(s3, path="days/*/*.parquet")
+    assert len(s3.requests) <= 20 + 12
+    s3.filesystem.pipe(f"{s3.bucket}/days/7/_delta_log/0.json", b"{}")
+    with pytest.raises(gl.DataError, match="days/7 holds a table of Delta"):
+        read(s3, path="days/*/*.parquet")
 
 
 def test_only_the_footers_and_the_chosen_chunks_are_fetched(s3):
