@@ -14,6 +14,7 @@ import numpy as np
 from ..batches import Batches
 from ..batching.layouts import Padded, Ragged
 from ..dataset import Dataset
+from ..inputs import concat
 from ..schema import is_object
 from . import loops, samples
 from .loops import Batch
@@ -94,6 +95,25 @@ def _with_sum(frame: Any) -> Any:
     return {"id": frame["id"], "sum": frame["x"] + frame["y"]}
 
 
+def _with_draw(row: Batch, random: np.random.Generator) -> Batch:
+    return {"id": row["id"], "draw": random.random()}
+
+
+def _ids_of(rows: list[Batch]) -> Items:
+    return ((row["id"],) for row in rows)
+
+
+def _numbered(batch: Batch) -> Items:
+    return zip(batch["index"].tolist(), batch["id"].tolist(), strict=True)
+
+
+def _split(rows: Dataset) -> Batches:
+    """The order of the rows shows which part each fell to."""
+    by_place = rows.split([0.5, 0.5])
+    by_keys = rows.split([0.3, 0.7], by=["small", "x", "station", "holes"])
+    return concat([*by_place, *by_keys]).select("id").batch(64)
+
+
 OPS = (
     Check(
         "decode",
@@ -166,6 +186,32 @@ OPS = (
         lambda rows: rows.select("id").batch(64),
         Oracle(_ids, lambda rows: ((r["id"],) for r in rows if r["x"] > 0.25 and r["small"] != 7)),
         options={"filters": [("x", ">", 0.25), ("small", "!=", 7)]},
+    ),
+    Check(
+        "concat",
+        lambda rows: concat([rows.skip(70), rows.take(90)]).select("id", "tokens").batch(64),
+        Oracle(_padded, lambda rows: _lists_of(rows[70:] + rows[:90])),
+    ),
+    Check("split", _split, Oracle(_ids, lambda rows: _ids_of(rows * 2))),
+    Check(
+        "truncate",
+        lambda rows: rows.select("id", "tokens").truncate("tokens", 9, keep="end").batch(64),
+        Oracle(_padded, lambda rows: ((row["id"], *row["tokens"][-9:]) for row in rows)),
+    ),
+    Check(
+        "with_row_index",
+        lambda rows: rows.select("id").with_row_index().shuffle().batch(64),
+        Oracle(_numbered, lambda rows: ((index, row["id"]) for index, row in enumerate(rows))),
+    ),
+    Check(
+        "seeded map_rows",
+        lambda rows: rows.select("id").map_rows(_with_draw, seed=1).batch(64),
+        Oracle(_ids, _ids_of),
+    ),
+    Check(
+        "uniform shuffle",
+        lambda rows: rows.select("id", "tokens").cache().shuffle(uniform=True).batch(64),
+        Oracle(_padded, _lists_of),
     ),
     TOKENIZE,
 )

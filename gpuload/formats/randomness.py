@@ -6,6 +6,8 @@ The keys and the draws decide the batches, so none of them ever changes.
 import hashlib
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from ..devices import Array, Device
 from ..kernels.permute import grid, permute
 
@@ -87,7 +89,7 @@ def uniform(counters: Array, key: Array | int) -> Array:
 
 def _mixed(counters: Array, key: Array | int) -> Array:
     """SplitMix64's finalizer."""
-    bits = counters.astype("uint64") * 0x9E3779B97F4A7C15 + key
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    bits = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + key
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> 31)

@@ -25,7 +25,10 @@ def test_doctor_compares_the_gpu_with_the_cpu(capsys, monkeypatch):
     passed = [
         r["check"] for r in report["results"] if (r["device"], r["verdict"]) == ("cuda:0", "ok")
     ]
-    for name in {check.name for check in checks.CHECKS if all(map(find_spec, check.needs))} - {"torch", "jax"}:
+    for name in {check.name for check in checks.CHECKS if all(map(find_spec, check.needs))} - {
+        "torch",
+        "jax",
+    }:
         assert passed.count(name) == len(READERS), name
     assert [timing["reader"] for timing in report["timings"][1:]] == ["arrow", "cudf"][
         : len(READERS)

@@ -202,7 +202,7 @@ for _name in "shape", "dtype", "ndim", "size", "nbytes", "itemsize":
 for _name in "take", "copy", "any", "all", "sum", "min", "max", "argmax":
     _compute, _model = getattr(np.ndarray, _name), getattr(real.ndarray, _name)
     setattr(ndarray, _name, _kernel(_compute, _model, flushes=_name not in ("take", "copy")))
-for _name in "add", "sub", "mul", "floordiv", "mod", "and", "or", "lshift", "rshift":
+for _name in "add", "sub", "mul", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift":
     for _method in f"__{_name}__", f"__r{_name}__":
         setattr(ndarray, _method, _kernel(getattr(np.ndarray, _method), flushes=True))
     setattr(ndarray, f"__i{_name}__", _in_place(getattr(operator, f"__i{_name}__")))
@@ -237,7 +237,8 @@ class _Module(SimpleNamespace):
 
 _MOVING = "zeros ones full arange zeros_like concatenate stack where argsort packbits unpackbits"
 _COMPUTING = (
-    "add isin less less_equal greater greater_equal cumsum isnan minimum maximum searchsorted"
+    "abs add cumsum floor greater greater_equal isin isnan less less_equal maximum minimum "
+    "searchsorted"
 )
 
 cupy = _Module(
