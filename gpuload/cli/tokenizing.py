@@ -26,4 +26,5 @@ def _expected(rows: list[Batch]) -> Items:
     return ((row["id"], *map(_LETTERS.get, row["station"])) for row in rows)
 
 
-TOKENIZE = Check("tokenize", _tokenized, Oracle(_delivered, _expected), needs=("tokenizers",))
+# transformers brings a version of tokenizers that will do.
+TOKENIZE = Check("tokenize", _tokenized, Oracle(_delivered, _expected), needs=("transformers",))

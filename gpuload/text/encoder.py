@@ -43,6 +43,8 @@ def private_copy(tokenizer: Any) -> Any:
             "tokenize needs a fast tokenizer, such as transformers.AutoTokenizer.from_pretrained"
             f"(name) gives, or a tokenizers.Tokenizer, not a {type(tokenizer).__name__}"
         )
+    if not hasattr(_backend(tokenizer), "encode_batch"):
+        raise TypeError("tokenize does not work with tokenizers 1; run pip install 'tokenizers<1'")
     copy = deepcopy(tokenizer)
     _backend(copy).no_padding()
     _backend(copy).no_truncation()

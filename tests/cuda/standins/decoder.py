@@ -36,6 +36,7 @@ def install(patch):
     patch.setattr(plc.io.parquet, "read_parquet", _read_parquet)
     patch.setattr(plc.io.parquet_metadata, "read_parquet_footers", _footers)
     patch.setattr(plc.binaryop, "binary_operation", _binary_operation)
+    patch.setattr(plc, "Scalar", _Scalar)
     patch.setattr(rmm.mr, "CudaAsyncMemoryResource", Pool)
     for ordinal in range(runtime.GPUS):
         rmm.mr.set_per_device_resource(ordinal, rmm.mr.CudaMemoryResource())
@@ -46,6 +47,17 @@ class Pool(rmm.mr.ManagedMemoryResource):
 
     def __init__(self, initial_pool_size, release_threshold):
         pass
+
+
+class _Scalar:
+    """A real one lives on a GPU."""
+
+    def __init__(self, value):
+        self.value = value
+
+    @classmethod
+    def from_arrow(cls, scalar):
+        return cls(scalar.type.to_pandas_dtype()(scalar.as_py()))
 
 
 class _Source(_SourceInfo):
@@ -131,18 +143,20 @@ def _read_parquet(*arguments, **keywords):
 
 
 def _binary_operation(left, right, operator, type):
-    """Enough for a user's function to add and compare columns. It runs late, on stream 0."""
+    """Enough for a user's function to compute with columns and numbers. It runs late, on stream 0."""
 
     def values(column):
+        """A bare address, as a kernel has it: the column may be dropped before that runs."""
+        if isinstance(column, _Scalar):
+            return column.value
         assert not column.null_count() and not column.offset()
         dtype = column.type().to_arrow().to_pandas_dtype()
-        return asarray(column.data())._host.view(dtype)[: column.size()]
+        return runtime.unowned(asarray(column.data())._host.view(dtype)[: column.size()])
 
     data = _buffer(np.full(left.size() * plc.types.size_of(type), runtime.POISON, np.uint8))
     result = plc.Column(type, left.size(), data, None, 0, 0, [])
-    compute = getattr(np, operator.name.lower())
-    # Bare addresses, as a kernel has them: the columns may be dropped before it runs.
-    a, b, out = (runtime.unowned(values(column)) for column in (left, right, result))
+    compute = getattr(np, operator.name.lower().removeprefix("py"))
+    a, b, out = map(values, (left, right, result))
     runtime.Stream.null.enqueue(lambda: compute(a, b, out=out))
     return result
 
