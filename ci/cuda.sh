@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the GPU path against the real CUDA packages, with no GPU. See docs/gpu.md.
+# Checks the GPU path against the real CUDA packages, with no GPU. See docs/gpu-development.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CUDA_VISIBLE_DEVICES=

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests and measures the GPU path on a real GPU. See docs/gpu.md.
+# Tests and measures the GPU path on a real GPU. See docs/gpu-development.md.
 # It installs nothing, runs from the checkout, and ends within ten minutes. Arguments choose stages.
 set -uo pipefail
 cd "$(dirname "$0")/.."
