@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..columns.block import Block
-from ..devices import CPU, Host
+from ..devices import CPU, Array, Device, Host
 from ..formats import estimates, randomness
 from ..ops.cache import DiskCache, MemoryCache
 from ..ops.frame import Frame
@@ -14,7 +14,7 @@ from ..ops.op import Wanted
 from ..ops.shuffle import UniformShuffle
 from .fragments import Fragment, Span, edges_of
 from .memo import MEMO, Fact
-from .planner import Names, Planner, Spans, joined
+from .planner import Names, Planner, Spans
 from .window import WindowPlanner
 
 _LENGTHS = Fact[dict[str, Host]]()
@@ -50,24 +50,28 @@ class UniformShufflePlanner(Planner[UniformShuffle]):
             planner = planner.upstream
         return overlap
 
-    def positions(self, spans: Spans) -> Host:
+    def positions(self, device: Device, spans: Spans) -> Array:
         """Where these rows are in the input."""
         pass_ = _pass_of(spans)
         key = randomness.uniform_shuffle_key(self.op.seed, pass_.number)
-        places = partial(randomness.permutation, CPU, pass_.rows, key)
+        places = partial(randomness.permutation, device, pass_.rows, key)
         firsts = (span.fragment.origin_as(_Range).first for span in spans)
-        return joined([places(f + s.start, f + s.end) for f, s in zip(firsts, spans, strict=True)])
+        ranges = [places(f + s.start, f + s.end) for f, s in zip(firsts, spans, strict=True)]
+        return device.concatenate(ranges)
 
     def source_of(self, fragment: Fragment, row: int) -> tuple[list[Span], int]:
         """The input's spans, and the row among them that became this row."""
         spans = [Span(fragment, row, row + 1)]
-        return _pass_of(spans).spans, int(self.positions(spans)[0])
+        return _pass_of(spans).spans, int(self.positions(CPU, spans)[0])
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        yield self.upstream.take(self.positions(spans), wanted, _pass_of(spans).number)
+        if (block := self.upstream.resident(wanted)) is not None:
+            yield block.take(self.positions(self.device, spans))
+        else:
+            yield self.upstream.take(self.positions(CPU, spans), wanted, _pass_of(spans).number)
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
-        pass_, positions = _pass_of(spans), self.positions(spans)
+        pass_, positions = _pass_of(spans), self.positions(CPU, spans)
         known = MEMO.learn(pass_, _LENGTHS, dict)
         if missing := [name for name in columns if name not in known]:
             found = self.upstream.lengths(pass_.spans, missing, ordered=True)

@@ -114,7 +114,7 @@ def test_rows_keep_their_structs_through_cudf_and_a_frame(tmp_path):
     "function",
     [
         lambda frame: {"p.lists": frame["x.lists"], "q.a": frame["y.a"]},
-        lambda frame: frame.rename(columns={"x.lists": "p.lists", "y.a": "q.a"}),
+        lambda frame: frame.rename(columns={"x.lists": "p.lists", "y.a": "q.a"}, copy=False),
     ],
 )
 def test_a_struct_of_lists_stays_one_when_a_function_renames_it(tmp_path, function):

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import gpuload as gl
+from gpuload.devices import Cuda
 from tests.cuda.compare import assert_same, load, sample
 from tests.cuda.standins import runtime
 from tests.helpers import write
@@ -39,3 +40,14 @@ def test_keys_of_every_type_fall_to_the_cpus_parts():
     for key in "id", "flag", "y", "half", "holes", "time", "day", "word", "odd":
         parts = rows.split([0.2, 0.3, 0.5], by=key, seed=3)
         assert_same(lambda parts=parts: gl.concat(parts).select("id").batch(200))
+
+
+@pytest.mark.standins
+def test_a_uniform_shuffle_of_a_cache_draws_its_order_on_the_gpu(monkeypatch):
+    batches = gl.from_frame({"x": np.arange(ROWS)}).cache().shuffle(uniform=True).batch(500)
+    load(batches, "cuda")  # So that the cache is on the GPU.
+    expected = load(batches, "cpu")
+    upload, sizes = Cuda.upload, []
+    monkeypatch.setattr(Cuda, "upload", lambda gpu, a: sizes.append(a.size) or upload(gpu, a))
+    assert load(batches, "cuda") == expected
+    assert 0 < sum(sizes) < ROWS / 4

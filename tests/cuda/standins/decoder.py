@@ -143,7 +143,7 @@ def _read_parquet(*arguments, **keywords):
 
 
 def _binary_operation(left, right, operator, type):
-    """Enough for a user's function to compute with columns and numbers. It runs late, on stream 0."""
+    """A user's function may compute with columns and numbers. This runs late, on stream 0."""
 
     def values(column):
         """A bare address, as a kernel has it: the column may be dropped before that runs."""
