@@ -402,8 +402,8 @@ class Dataset:
             >>> sorted(row["x"].tolist())
             [1, 2, 3]
         """
-        workers = whole("workers", workers, least=0)
-        one_of("pool", pool, ("thread", "process"))
+        processes = one_of("pool", pool, ("thread", "process")) == "process"
+        workers = whole("workers", workers, least=0, most=1024 if processes else None)
         seed = None if seed is None else whole("seed", seed, least=None)
         rows = self if seed is None else self._then(RowIndex(seed=seed))
         return rows._then(MapRows(function("map_rows", fn), workers, pool, seed))
@@ -697,7 +697,7 @@ class Dataset:
             >>> [int(row["x"]) for row in windows.flatten(cycle_length=2)]
             [0, 3, 1, 4, 2, 5]
         """
-        slots = whole("cycle_length", cycle_length)
+        slots = whole("cycle_length", cycle_length, most=2**24)
         return self._then(Flatten() if slots == 1 else Interleave(slots))
 
     def pack(
@@ -736,7 +736,9 @@ class Dataset:
         pad = dict(pad_value) if isinstance(pad_value, Mapping) else pad_value
         names = names_of("columns", columns)
         companions = self._node.traits.companions_of(names)
-        return self._then(Pack(names, whole("length", length), strategy, pad, companions))
+        return self._then(
+            Pack(names, whole("length", length, most=2**28), strategy, pad, companions)
+        )
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, on_stale: str = "error"

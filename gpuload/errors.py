@@ -1,7 +1,7 @@
 """gpuload's exceptions, and the argument checks that several modules share."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import Any
 
 
@@ -84,17 +84,21 @@ class CacheBusyError(Error):
     """
 
 
-def whole(name: str, value: Any, least: int | None = 1) -> int:
-    """Return ``value`` as an int, if it is a whole number of at least ``least``."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if least is not None and value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return operator.index(value)
+def whole(name: str, value: Any, least: int | None = 1, most: int | None = None) -> int:
+    """Return ``value`` as an int, if it is a whole number from ``least`` to ``most``."""
+    try:
+        number = operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    if most is not None and number > most:
+        raise ValueError(f"{name} must be at most {most}, not {number}")
+    return number
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    if value not in choices:
+    if not isinstance(value, Hashable) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 

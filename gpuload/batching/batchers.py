@@ -66,7 +66,7 @@ class BySize:
         pass
 
     def cut(self, rows: int) -> Cuts:
-        counts, sizes = np.array([rows]), np.array([self.size])
+        counts, sizes = np.array([rows]), np.array([min(self.size, planners.UNLIMITED)])
         return Cuts.of(*planners.fixed_sizes(counts, sizes, self.drop_remainder))
 
 
@@ -93,7 +93,10 @@ class ByLength:
         by: Any, batch_size: Any, max_tokens: Any, boundaries: Any, pad_to_boundary: bool,
         multiple: Any, drop_remainder: bool, layouts: Mapping[str, Layout], schema: Schema | None,
     ) -> "ByLength":  # fmt: skip
-        by, multiple = names_of("by", by), whole("batch_multiple", multiple)
+        by, multiple = (
+            names_of("by", by),
+            whole("batch_multiple", multiple, most=planners.UNLIMITED),
+        )
         batch_size = _wholes("batch_size", batch_size, 1)
         boundaries = _wholes("boundaries", boundaries, 0)
         if not by:
@@ -203,7 +206,7 @@ class ByLength:
             stops = np.cumsum(sizes)
             return Cuts.of(stops - sizes, stops)
 
-        bounds = np.array(self.boundaries, np.int64)
+        bounds = planners.capped(self.boundaries)
         buckets = np.searchsorted(bounds, distinct)
         rows, longest = np.zeros((2, len(bounds) + 1), np.int64)
         np.add.at(rows, buckets, counts)
@@ -225,8 +228,7 @@ class ByLength:
 
     def _capacities(self, keys: Host, used: Any = True) -> Host:
         widths = self._widths(keys)
-        sizes = None if self.batch_size is None else np.array(self.batch_size)
-        capacities = planners.capacities(widths, self.max_tokens, sizes)
+        capacities = planners.capacities(widths, self.max_tokens, self.batch_size)
         if (over := (capacities == 0) & used).any():
             raise DataError(
                 f"a row of {', '.join(map(repr, self.by))} is {widths[over].max()} wide, which "
@@ -253,7 +255,7 @@ class ByLength:
         on_host, keys = device.download(keys), keys[: self._kept(block.rows)]
         cuts = self.cut(on_host)
         if self.boundaries is not None:
-            keys = planners.buckets_of(device, keys, np.array(self.boundaries, np.int64))
+            keys = planners.buckets_of(device, keys, planners.capped(self.boundaries))
         return block.take(device.argsort(keys)), cuts, on_host
 
 

@@ -11,6 +11,8 @@ from ..columns.cast import stored
 from ..errors import one_of, whole
 from ..schema import Field, Schema, is_object
 
+_WIDEST = 2**33  # No batch may have more bytes.
+
 
 @dataclass(frozen=True)
 class Padded:
@@ -54,9 +56,9 @@ class Padded:
     mask: str | None = None
 
     def __post_init__(self) -> None:
-        whole("multiple", self.multiple)
+        whole("multiple", self.multiple, most=_WIDEST)
         one_of("side", self.side, ("right", "left"))
-        if self.width is not None and whole("width", self.width) % self.multiple:
+        if self.width is not None and whole("width", self.width, most=_WIDEST) % self.multiple:
             raise ValueError(f"width={self.width} is not a multiple of {self.multiple}")
         if self.truncate not in (True, False):
             raise TypeError(

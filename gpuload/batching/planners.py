@@ -1,12 +1,21 @@
 """Planning batches from lengths. ``Dataset.bucket`` and the samplers both use these."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..devices import Array, Device, Host
 from ..kernels.bucket import assign_buckets, least_padding_bounds, tally
 
+Limits = Host | Sequence[int] | int
+
 UNLIMITED = 2**62
 _LONGEST_TALLIED = 1 << 22
+
+
+def capped(limits: Limits) -> Host:
+    """As int64. No data reaches ``UNLIMITED``, so a larger limit means the same."""
+    return np.array(np.minimum(limits, UNLIMITED, dtype=object), np.int64)
 
 
 def histogram(lengths: Host) -> tuple[Host, Host]:
@@ -29,12 +38,10 @@ def buckets_of(device: Device, lengths: Array, bounds: Host) -> Array:
     return buckets
 
 
-def capacities(widths: Host, max_tokens: int | None, max_rows: Host | int | None) -> Host:
+def capacities(widths: Host, max_tokens: int | None, max_rows: Limits | None) -> Host:
     """How many rows a batch of each width may have."""
-    by_tokens = (
-        np.full(len(widths), UNLIMITED) if max_tokens is None else max_tokens // widths.clip(1)
-    )
-    return np.minimum(by_tokens, UNLIMITED if max_rows is None else max_rows)
+    rows = np.full(len(widths), UNLIMITED if max_rows is None else capped(max_rows))
+    return rows if max_tokens is None else np.minimum(rows, capped(max_tokens) // widths.clip(1))
 
 
 def fixed_sizes(counts: Host, sizes: Host, drop_remainder: bool) -> tuple[Host, Host]:

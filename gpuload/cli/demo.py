@@ -1,6 +1,7 @@
 """``gpuload demo``."""
 
 import argparse
+import shlex
 import tempfile
 import time
 from pathlib import Path
@@ -63,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
         f"of {plain.cells / 1e6:.1f} M, {1 - bucketed.cells / plain.cells:.0%} fewer."
     )
     if options.keep:
-        print(f"Next, try: gpuload inspect {options.keep}")
+        print(f"Next, try: gpuload inspect {shlex.quote(str(options.keep))}")
     return 0
 
 

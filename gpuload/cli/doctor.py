@@ -3,6 +3,7 @@
 import argparse
 import json
 import platform
+import shlex
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -169,7 +170,7 @@ def _in_new_process(
     fault = f"the process that was to run it ended with status {child.returncode}"
     for name in names:
         results = [Result(**result) for result in report["results"] if result["check"] == name]
-        remedy = f"run `gpuload doctor --only '{name}'`"
+        remedy = f"run `gpuload doctor --only {shlex.quote(name)}`"
         yield results or [Result(name, *way, "FAILED", fault, remedy, child.stderr) for way in ways]
 
 

@@ -1,5 +1,9 @@
 """``map_rows``: a user's function on one row at a time, in threads or in processes."""
 
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import BrokenExecutor, wait
 from dataclasses import dataclass
@@ -117,10 +121,24 @@ class _Processes:
     def __init__(self, workers: int) -> None:
         import loky
 
-        self.executor = loky.ProcessPoolExecutor(workers)
+        self.executor = loky.ProcessPoolExecutor(
+            workers, initializer=_serve, initargs=[os.getpid()]
+        )
 
     def close(self) -> None:
         self.executor.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """Make a worker leave Ctrl-C to its parent, and end when that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class _Failure:

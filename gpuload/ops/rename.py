@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..columns.block import Block
 from ..context import Context
 from ..formats.identity import call
-from ..schema import Schema
+from ..schema import Schema, keyword
 from .op import RowOp, Traits
 
 
@@ -31,7 +31,9 @@ class Rename(RowOp):
     def schema(self, schema: Schema) -> Schema:
         for new, old in self.new_from_old.items():
             if old not in schema and new in schema:
-                raise ValueError(f"rename takes new=old, so write rename({old}={new!r})")
+                pairs = ((n, o) if o in schema else (o, n) for n, o in self.new_from_old.items())
+                arguments = ", ".join(keyword(str(n), repr(o)) for n, o in pairs)
+                raise ValueError(f"rename takes new=old, so write rename({arguments})")
             schema.field(old)
         renamed = Schema()
         for old, new in self._renamed(schema).items():

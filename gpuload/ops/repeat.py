@@ -20,6 +20,11 @@ class Repeat(Op):
     def signature(self) -> str:
         return call("repeat", self.count)
 
+    @property
+    def is_vast(self) -> bool:
+        """Whether it must give up when its passes are empty."""
+        return self.count is None or self.count > 10**6
+
     def traits(self, traits: Traits) -> Traits:
         endless = self.count is None or (traits.endless and self.count > 0)
         return replace(

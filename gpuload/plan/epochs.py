@@ -19,6 +19,7 @@ from . import streaming_mix
 from .build import planner_of
 from .dealing import dealt
 from .memo import MEMO
+from .reach import MOST_PASSES, passes_of
 from .recipe import Loop, Recipe
 from .repeat import EMPTY_SHARE
 from .rules import population
@@ -36,6 +37,11 @@ class StepRange:
     steps: int
     after: Anchor | None = None
     takes: tuple[bool, ...] = ()  # Which of the loops around it count steps.
+
+    @property
+    def whole(self) -> int:
+        """With those of its pass that came before it."""
+        return self.start.step + self.steps
 
     def position(self, done: int) -> Position:
         start = self.start
@@ -74,13 +80,22 @@ class EpochPlan:
 
     def count(self, epoch: int, start: Position) -> int:
         """The steps that are left in an epoch that ends."""
-        return sum(each.steps for each, _ in self.walk(epoch, start, self._counted))
+        total = 0
+        for each, _ in self.walk(epoch, start, self._counted):
+            if not total and passes_of(self.recipe.loops, each.whole) > MOST_PASSES:
+                raise TypeError(f"this loader has no len, as it has over {MOST_PASSES:,} passes")
+            total += each.steps
+        return total
 
     def advance(self, epoch: int, start: Position, steps: int) -> Position:
         """Move on by counting, without reading the rows between."""
         for each, _ in self.walk(epoch, start, self._counted) if steps else ():
             if steps <= each.steps:
                 return each.position(steps)
+            if steps > MOST_PASSES * each.whole:
+                raise ValueError(
+                    f"this epoch is over {MOST_PASSES:,} passes away, too far to count"
+                )
             steps -= each.steps
         return start
 
@@ -167,7 +182,7 @@ def _looped(
             barren = 0
             yield each.within(loop, turn), found
             del found
-        if loop.count is None and barren > 1:  # The first may have been resumed at its end.
+        if loop.is_vast and barren > 1:  # The first may have been resumed at its end.
             if is_share:
                 raise DataError(EMPTY_SHARE)
             return

@@ -28,6 +28,7 @@ class Fragment:
     group: Hashable  # A shuffle keeps neighbours of one group together.
     turn: Hashable = 0  # Which pass of a repeat it is in. No block holds fragments of two.
     key: tuple[int, ...] = ()  # Seeds the randomness of the block that begins here.
+    lap: int = 0  # In an endless dataset, the passes that its slowest source has finished.
 
     @property
     def rows(self) -> int | None:
@@ -40,7 +41,7 @@ class Fragment:
 
     def derived(self, origin: object, size: int | Uncounted) -> "Fragment":
         """A downstream op's fragment, which is planned as this one is."""
-        return Fragment(origin, self.nbytes, size, self.group, self.turn, self.key)
+        return Fragment(origin, self.nbytes, size, self.group, self.turn, self.key, self.lap)
 
     @property
     def parent(self) -> "Fragment":

@@ -66,7 +66,7 @@ class _Cursor:
                 if fragment.rows:
                     yield Span(fragment)
 
-        self.clock, self.position, self._rest = clock, 0, counted()
+        self.clock, self.position, self.lap, self._rest = clock, 0, 0, counted()
         self.groups: set[Hashable] = set()  # The first few that it has given rows of.
         self.ahead = deque(islice(self._rest, estimates.MIX_SAMPLE))
 
@@ -86,7 +86,7 @@ class _Cursor:
             if rows < span.rows:
                 self.ahead.appendleft(span.part(rows, span.rows))
             part.spans.append(span.part(0, rows))
-            self.position += rows
+            self.position, self.lap = self.position + rows, span.fragment.lap
             if len(self.groups) < mixing.ENOUGH_KINDS:
                 self.groups.add(span.fragment.group)
         return part
@@ -108,10 +108,11 @@ class MixPlanner(Planner[Mix]):
             for cursor in cursors:
                 if (rows := cursor.reach(due := cursor.clock.due(end))) < due:
                     time = min(time, cursor.clock.time(rows))
+            lap = min(cursor.lap for cursor in cursors)
             parts = _Parts(cursor.advance(cursor.clock.due(time)) for cursor in cursors)
             if spans := [span for part in parts for span in part.spans]:
                 nbytes, rows = sum(s.nbytes for s in spans), sum(s.rows for s in spans)
-                yield Fragment(parts, nbytes, rows, group, key=(seed, salt, group))
+                yield Fragment(parts, nbytes, rows, group, key=(seed, salt, group), lap=lap)
             if time < end:
                 for source, cursor in zip(self.inputs, cursors, strict=True):
                     mixing.judge_sample(self, source, number, cursor.groups)

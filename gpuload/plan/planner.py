@@ -24,6 +24,7 @@ from ..ops.op import Node, Op, Wanted
 from ..schema import Schema
 from .fragments import ROWS, Fragment, Span, blocks, edges_of
 from .memo import MEMO, Fact
+from .reach import check_listable
 
 OpT = TypeVar("OpT", bound=Op, covariant=True)
 Spans = Sequence[Span]
@@ -78,7 +79,7 @@ class Planner(ABC, Generic[OpT]):
         """Learn every fragment's count and these lengths at once, from the disk where possible."""
         if self.traits.endless or not self.traits.stable:
             return
-        fragments = list(self.fragments(0))
+        fragments = self.listed(0, "counting")
         if not self._unmeasured(fragments, columns):
             return
         spans = list(map(Span, fragments))
@@ -126,13 +127,17 @@ class Planner(ABC, Generic[OpT]):
                 yield fragment
             MEMO.learn(self.node, _FRAGMENTS, lambda: fresh)
 
+    def listed(self, number: int, user: str) -> list[Fragment]:
+        check_listable(self.node, user)
+        return list(self.fragments(number))
+
     def blocks(self, fragments: Iterable[Fragment]) -> Iterator[list[Span]]:
         return blocks(map(Span, fragments), self.traits.block_bytes)
 
     def counted(self, number: int) -> list[Span]:
         """All of a finite pass."""
         self.index(())
-        self.count(fragments := list(self.fragments(number)))
+        self.count(fragments := self.listed(number, "counting"))
         return list(map(Span, fragments))
 
     def read(self, spans: Spans, wanted: Wanted) -> Block:

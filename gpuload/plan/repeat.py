@@ -33,7 +33,7 @@ class RepeatPlanner(RelabelPlanner[Repeat]):
         recent: deque[list[Fragment]] = deque(maxlen=2)
         for turn, inner in self.op.passes(number):
             # The older pass has been read by now. If it was empty, the rest would never yield.
-            if self.op.count is None and recent and all(each.rows == 0 for each in recent[0]):
+            if self.op.is_vast and recent and all(each.rows == 0 for each in recent[0]):
                 if self.traits.dealt:
                     raise DataError(EMPTY_SHARE)
                 return
@@ -41,7 +41,8 @@ class RepeatPlanner(RelabelPlanner[Repeat]):
             for each in self.upstream.fragments(inner):
                 if all(earlier.rows in (0, None) for earlier in recent[-1][-1:]):
                     recent[-1].append(each)
-                labels = (turn, each.group), (turn, each.turn), each.key
+                lap = each.lap if self.upstream.traits.endless else turn
+                labels = (turn, each.group), (turn, each.turn), each.key, lap
                 yield Fragment(each, each.nbytes, each.size, *labels)
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:

@@ -1,5 +1,7 @@
 """The planners of all ops that treat each row by itself."""
 
+import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, takewhile
 
@@ -18,6 +20,7 @@ from .memo import MEMO, Fact
 from .planner import Names, Planner, Spans
 
 _OFFSETS = Fact[tuple[int, Host]]()
+_MOST_UNREAD = 256  # A resumed run never reads the first ones.
 
 
 class RowPlanner(Planner[RowOp]):
@@ -87,7 +90,24 @@ class FlatMapPlanner(Planner[FlatMapOp]):
     """A fragment holds what became of one input fragment."""
 
     def list_fragments(self, number: int) -> Iterator[Fragment]:
-        return (each.derived(each, Uncounted()) for each in self.upstream.fragments(number))
+        fragments = (each.derived(each, Uncounted()) for each in self.upstream.fragments(number))
+        return self._while_fruitful(fragments) if self.traits.endless else fragments
+
+    def _while_fruitful(self, fragments: Iterator[Fragment]) -> Iterator[Fragment]:
+        """Give up once a whole pass of every source has been read, and has left no row."""
+        unread, barren_since = deque[Fragment](), math.inf
+        for fragment in fragments:
+            while unread and (unread[0].rows is not None or len(unread) > _MOST_UNREAD):
+                read = unread.popleft()
+                barren_since = min(barren_since, read.lap) if read.rows == 0 else math.inf
+                if read.lap >= barren_since + 2:
+                    raise DataError(
+                        f"{self.op} left no row of a whole pass of this endless dataset, so the "
+                        "loop would wait for ever"
+                    )
+            if fragment.lap:
+                unread.append(fragment)
+            yield fragment
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         device, sources = self.device, [Span(span.fragment.parent) for span in spans]

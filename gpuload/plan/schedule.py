@@ -14,6 +14,7 @@ from ..formats.state import Anchor
 from ..threads import cached_property
 from .fragments import Fragment, Span
 from .memo import LazyList
+from .reach import check_listable
 from .shards import Deal, Pass, Shard, deals
 from .tasks import CountedTask, OpenTask, Task
 
@@ -112,6 +113,7 @@ class Schedule:
     def _shards(self) -> list[Shard]:
         if self.world > _MOST_RANKS:
             raise ValueError(f"world_size must be at most {_MOST_RANKS}, not {self.world}")
+        check_listable(self.pass_.planner.node, "counting the steps")
         self._index()
         return [Shard(self.pass_, self._blocks(rank, keep=True)) for rank in range(self.world)]
 

@@ -1,6 +1,7 @@
 """The warning that series lose their rows, because they are too short for one window."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -71,4 +72,4 @@ class WindowAlongPlanner(FlatMapPlanner):
             tally.judge(self, lambda: self._has_only(len(tally.seen)))
 
     def _has_only(self, fragments: int) -> bool:
-        return self.traits.listable and len(list(self.upstream.fragments(0))) <= fragments
+        return self.traits.listable and not any(islice(self.upstream.fragments(0), fragments, None))

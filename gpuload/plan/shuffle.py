@@ -25,14 +25,16 @@ from .repeat import RelabelPlanner
 
 class ShufflePlanner(RelabelPlanner[Shuffle]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
-        fragments, seed = self.upstream.fragments(number), self.op.seed
+        seed = self.op.seed
         if self.traits.listable:
-            fragments = self._permuted(list(fragments), randomness.fragments_key(seed, number))
+            listed = self.upstream.listed(number, "shuffle")
+            fragments = self._permuted(listed, randomness.fragments_key(seed, number))
         else:
-            fragments = self._unmoved(fragments)
+            fragments = self._unmoved(self.upstream.fragments(number))
         for place, each in enumerate(fragments):
             turn = each.turn if self.traits.endless else 0
-            yield Fragment(each, each.nbytes, each.size, each.group, turn, (seed, number, place))
+            labels = each.group, turn, (seed, number, place), each.lap
+            yield Fragment(each, each.nbytes, each.size, *labels)
 
     def _permuted(self, fragments: list[Fragment], key: int) -> Iterator[Fragment]:
         groups = [list(group) for _, group in groupby(fragments, lambda each: each.group)]

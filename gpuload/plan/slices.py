@@ -9,6 +9,7 @@ from ..devices import Host
 from ..ops.op import SliceOp, Wanted
 from .fragments import Fragment, Span
 from .planner import Names, OpT, Planner, Spans
+from .reach import check_start
 
 
 class SpanPlanner(Planner[OpT]):
@@ -30,6 +31,7 @@ class SlicePlanner(SpanPlanner[SliceOp]):
     """It counts the input only as far as it must."""
 
     def list_fragments(self, number: int) -> Iterator[Fragment]:
+        check_start(self.node)
         (start, stop), fragments = self.op.bounds, self.upstream.fragments(number)
         end, first = math.inf if stop is None else stop, 0
         while first < end and (fragment := next(fragments, None)) is not None:

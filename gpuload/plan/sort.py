@@ -22,7 +22,7 @@ class SortPlanner(ResidentPlanner[Sort]):
         return iter(MEMO.learn(self.node, _SORTED, lambda: self._sorted(number)))
 
     def _sorted(self, number: int) -> list[Fragment]:
-        fragments = list(self.upstream.fragments(number))
+        fragments = self.upstream.listed(number, "sort")
         nbytes, blocks = sum(each.nbytes for each in fragments), list(self.blocks(fragments))
         if len(blocks) > 1 and self._reads_files():
             self._check_room(fragments, nbytes)

@@ -108,7 +108,7 @@ class WindowPlanner(Planner[Window]):
         number = 0 if self.traits.stable else number
         with MEMO.exclusive(self.node):
             if (table := MEMO.get(self.node, _TABLE)) is None or table.number != number:
-                source, last = list(self.fragments(number))[-1].origin_as(_Origin)
+                source, last = self.listed(number, "window")[-1].origin_as(_Origin)
                 with MEMO.exclusive(source.series):
                     self._scan(source, rows := self._first_row(source, last + 1))
                 lengths = np.diff(begins := source.series.starts, append=rows)

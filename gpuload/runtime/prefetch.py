@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 CLOSED = "this loop cannot go on: its loader was closed or began another"
 _PATIENCE = 2.0  # Seconds to wait for a user's function, which nothing can interrupt.
+_DEEPEST = 1 << 16
 
 
 class Prefetcher(Generic[T]):
@@ -35,7 +36,8 @@ class Prefetcher(Generic[T]):
         name: str,
         prepare: Callable[[], None] = lambda: None,
     ) -> None:
-        self._source, self._depth, self._width, self._name = [source], depth, width, name
+        self._source, self._width, self._name = [source], width, name
+        self._depth = min(depth, _DEEPEST)
         self._prepare = prepare
         self._ready = SimpleQueue[list[T]]()  # An empty list ends it.
         self._room = SimpleQueue[None]()  # A ticket for each item that may be made.

@@ -108,7 +108,7 @@ def thread_count() -> int:
     usable = loky.cpu_count()
     # A launcher that pins its ranks has divided the cores already, so its own are the whole.
     launchers = _affinity(os.getppid())
-    shared = launchers if _affinity(0) < launchers else usable
+    shared = launchers if usable == _affinity(0) < launchers else usable
     return max(1, min(usable, shared // _ranks_on_machine()))
 
 
@@ -120,7 +120,9 @@ def _ranks_on_machine() -> int:
     for name in _LOCAL_SIZES:
         if number := re.match(r"[1-9]\d*", os.environ.get(name, "")):  # Slurm writes "8(x2),4".
             return int(number[0])
-    return 1
+    # Lightning and mp.spawn do not say, but only ranks of one machine can meet at this address.
+    on_one_machine = os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1")
+    return max(_announced()[1] or 1, 1) if on_one_machine else 1
 
 
 def _unchosen_counts() -> set[int]:

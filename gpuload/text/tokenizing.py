@@ -16,7 +16,7 @@ from ..columns.column import Column, Lists, Values
 from ..columns.rows import to_objects
 from ..devices import CPU, Host
 from ..errors import RowError
-from ..schema import Field, Schema, names_of, select
+from ..schema import Field, Schema, keyword, names_of, select
 from ..threads import cached_property
 from .chats import ChatEncoder
 from .encoder import Encoder, check_options, fingerprint, is_bare, private_copy
@@ -207,7 +207,8 @@ def _check_chats(name: str, schema: Schema) -> None:
     fields = {key.split(".")[name.count(".") + 1]: schema[key] for key in select(schema, [name])}
     role, content = fields.get("role"), fields.get("content")
     if not (role and content and _is_text(role, 1) and all(f.shape for f in fields.values())):
+        renaming = keyword(f"{name}.role", repr(f"{name}.from"))
         raise ValueError(
             f"a chat is a list of structs with the strings 'role' and 'content', but {name!r} has "
-            f"{fields}; to rename a field, use rename(**{{'{name}.role': '{name}.from'}})"
+            f"{fields}; to rename a field, use rename({renaming})"
         )

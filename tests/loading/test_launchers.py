@@ -123,6 +123,9 @@ def test_what_takes_a_loader_for_an_array_is_told_what_to_pass():
         (16, 16, 64, {"LOCAL_WORLD_SIZE": 8}, 2),
         (64, 8, 64, {"SLURM_STEP_TASKS_PER_NODE": "8(x2),4"}, 8),  # Each has cores of its own.
         (64, 32, 64, {"OMPI_COMM_WORLD_LOCAL_SIZE": 8}, 8),  # Four share a socket.
+        (64, 8, 4, {"LOCAL_WORLD_SIZE": 2}, 2),  # Pinned, and under one quota.
+        (64, 64, 64, {"MASTER_ADDR": "127.0.0.1", "WORLD_SIZE": 4}, 16),
+        (64, 64, 64, {"MASTER_ADDR": "node7", "WORLD_SIZE": 4}, 64),
         (64, 4, 64, {}, 4),
         (2, 2, 64, {"LOCAL_WORLD_SIZE": 8}, 1),
     ],
