@@ -139,6 +139,31 @@ def waiting(scale: float) -> Iterator[Row]:
     yield "waiting, where a step takes twice a batch's loading", f"{waited:.2%}", "under 2%"
 
 
+def later_epochs(scale: float) -> Iterator[Row]:
+    with workloads.written("tabular", scale) as folder:
+        batches, ratios = workloads.pipeline("tabular", folder), []
+        with loader(batches) as ours:
+            step = 2 * timing.interleaved({"ours": ours.__iter__}, 1)["ours"].total / len(ours)
+
+        def first_wait(ours: gl.Loader) -> float:
+            began, waited = time.perf_counter(), 0.0
+            for _ in ours:
+                waited = waited or time.perf_counter() - began
+                time.sleep(step)
+            return waited
+
+        for _ in range(3):
+            with loader(batches) as ours:
+                first, later = first_wait(ours), first_wait(ours)
+            ratios.append(later / first)
+    ratio = np.median(ratios)
+    yield (
+        "a later epoch's wait for its first batch, over the first's",
+        f"{ratio:.3f}",
+        "at most 0.1",
+    )
+
+
 def main() -> None:
     every = (
         cached_text,
@@ -149,6 +174,7 @@ def main() -> None:
         resuming,
         growth,
         waiting,
+        later_epochs,
     )
     named = {measure.__name__: measure for measure in every}
     parser = argparse.ArgumentParser(description=__doc__)

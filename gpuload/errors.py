@@ -1,7 +1,9 @@
 """gpuload's exceptions, and the argument checks that several modules share."""
 
+import math
 import operator
 from collections.abc import Collection, Hashable
+from numbers import Integral
 from typing import Any
 
 
@@ -95,6 +97,25 @@ def whole(name: str, value: Any, least: int | None = 1, most: int | None = None)
     if most is not None and number > most:
         raise ValueError(f"{name} must be at most {most}, not {number}")
     return number
+
+
+def real(name: str, value: Any) -> Any:
+    """Return ``value`` if it is a number that a float can hold. NumPy's integers become ints."""
+    try:
+        math.isnan(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a number, not {value!r}") from None
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+
+
+def several(name: str, value: Any, example: str) -> list[Any]:
+    try:
+        items = iter(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a list, such as {example}, not {value!r}") from None
+    return list(items)
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

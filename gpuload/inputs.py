@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from .dataset import Dataset
-from .errors import whole
+from .errors import several, whole
 from .formats.estimates import BLOCK_BYTES
 from .ops.concat import Concat
 from .ops.frame import Frame, Generate
@@ -249,7 +249,13 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, seed: int = 0)
         >>> sorted(row["source"] for row in gl.mix([a, b], [3, 1]).take(4))
         ['a', 'a', 'a', 'b']
     """
-    return Dataset(Mix.of(_nodes("mix", datasets), list(weights), whole("seed", seed, least=None)))
+    return Dataset(
+        Mix.of(
+            _nodes("mix", datasets),
+            several("weights", weights, "[3, 1]"),
+            whole("seed", seed, least=None),
+        )
+    )
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
@@ -281,7 +287,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
 def _nodes(name: str, datasets: Iterable[Dataset]) -> list[Node]:
     if isinstance(datasets, Dataset):
         raise TypeError(f"{name} needs a list of Datasets, as in {name}([first, second], ...)")
-    datasets = list(datasets)
+    datasets = several("datasets", datasets, "[first, second]")
     if not all(isinstance(dataset, Dataset) for dataset in datasets):
         raise TypeError(f"{name} needs Datasets; {name} the rows first, and batch the result")
     return [dataset._node for dataset in datasets]

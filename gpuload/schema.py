@@ -94,7 +94,7 @@ def number_type(dtype: Any) -> pa.DataType:
         name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
         try:
             type = BFLOAT16 if name == "bfloat16" else pa.from_numpy_dtype(np.dtype(name))
-        except (TypeError, pa.ArrowNotImplementedError):
+        except (TypeError, ValueError, SyntaxError, pa.ArrowNotImplementedError):
             type = pa.null()
     if not is_number(type):
         raise ValueError(f"{dtype!r} is not a bool, integer or float dtype, such as 'int32'")

@@ -265,6 +265,6 @@ Batcher = BySize | ByLength
 def _wholes(name: str, value: Any, least: int) -> int | tuple[int, ...] | None:
     if value is None:
         return None
-    if np.ndim(value):
+    if isinstance(value, list | tuple) or np.ndim(value):
         return tuple(whole(name, item, least) for item in value)
     return whole(name, value)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
+from ..errors import real
 from ..formats.identity import call
 from ..schema import Schema
 from .op import Node, Op, Traits
@@ -24,7 +25,8 @@ class Mix(Op):
     def of(inputs: Sequence[Node], weights: Sequence[float], seed: int) -> Node:
         if not inputs or len(weights) != len(inputs):
             raise ValueError(f"mix needs a weight for each of its {len(inputs)} datasets")
-        if not all(0 <= weight < math.inf for weight in weights) or not sum(weights):
+        weights = [real("a weight", weight) for weight in weights]
+        if not (all(weight >= 0 for weight in weights) and 0 < sum(weights) < math.inf):
             raise ValueError(f"weights must be finite, not negative and not all 0: {weights}")
         shares = tuple(float(weight) / float(sum(weights)) for weight in weights if weight)
         return Node.of(Mix(shares, seed), *compress(inputs, weights))

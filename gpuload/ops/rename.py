@@ -17,6 +17,8 @@ class Rename(RowOp):
     reproducible = True
 
     def __post_init__(self) -> None:
+        if not all(isinstance(old, str) for old in self.new_from_old.values()):
+            raise TypeError(f"rename takes new='old', with names as strings: {self.new_from_old}")
         if len(set(self.new_from_old.values())) < len(self.new_from_old):
             raise ValueError(f"rename gives one column two names: {self.new_from_old}")
 
@@ -32,7 +34,7 @@ class Rename(RowOp):
         for new, old in self.new_from_old.items():
             if old not in schema and new in schema:
                 pairs = ((n, o) if o in schema else (o, n) for n, o in self.new_from_old.items())
-                arguments = ", ".join(keyword(str(n), repr(o)) for n, o in pairs)
+                arguments = ", ".join(keyword(n, repr(o)) for n, o in pairs)
                 raise ValueError(f"rename takes new=old, so write rename({arguments})")
             schema.field(old)
         renamed = Schema()

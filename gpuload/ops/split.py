@@ -15,6 +15,7 @@ from ..columns.column import Column, Values
 from ..columns.hashing import MAX_BUCKETS, hashes, is_text
 from ..context import Context
 from ..devices import Array, Device
+from ..errors import real
 from ..formats.identity import call
 from ..formats.randomness import split_draws
 from ..schema import TIME_UNITS, Schema, is_float, is_object
@@ -38,7 +39,7 @@ class Split(FlatMapOp):
         shares = list(fractions) if isinstance(fractions, Iterable) else []
         if not shares or not all(isinstance(share, Real) for share in shares):
             raise TypeError(f"fractions must be a list such as [0.9, 0.1], not {fractions!r}")
-        edges = [0.0, *accumulate(map(float, shares))]
+        edges = [0.0, *accumulate(float(real("a fraction", share)) for share in shares)]
         if not (
             all(a < b for a, b in pairwise(edges)) and math.isclose(edges[-1], 1, abs_tol=1e-6)
         ):

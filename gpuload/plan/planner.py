@@ -157,7 +157,7 @@ class Planner(ABC, Generic[OpT]):
 
     @property
     def part_bytes(self) -> int:
-        return max(self.traits.block_bytes, _SMALLEST_PART)
+        return min(max(self.traits.block_bytes, _SMALLEST_PART), 2**62)
 
     def needs(self, wanted: Wanted) -> Wanted:
         """The input columns that give these."""

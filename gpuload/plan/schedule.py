@@ -9,6 +9,7 @@ import numpy as np
 from .. import tally
 from ..batching.batchers import ByLength, Chosen, Cuts
 from ..devices import Host
+from ..errors import whole
 from ..formats.randomness import surplus_key, uniform
 from ..formats.state import Anchor
 from ..threads import cached_property
@@ -106,13 +107,13 @@ class Schedule:
         if self.world == 1:
             return planner.blocks(self._kept if keep or self._kept.items else self._fragments())
         self._index()
+        whole("world_size", self.world, most=_MOST_RANKS if self._endless else None)
         dealt = deals(planner, self._fragments(), self.world) if self._endless else self._deals
         return (block for deal in dealt for block in deal.blocks(rank))
 
     @cached_property
     def _shards(self) -> list[Shard]:
-        if self.world > _MOST_RANKS:
-            raise ValueError(f"world_size must be at most {_MOST_RANKS}, not {self.world}")
+        whole("world_size", self.world, most=_MOST_RANKS)
         check_listable(self.pass_.planner.node, "counting the steps")
         self._index()
         return [Shard(self.pass_, self._blocks(rank, keep=True)) for rank in range(self.world)]

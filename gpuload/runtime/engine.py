@@ -1,6 +1,7 @@
 """A loader's private half: its epochs, and the threads that serve them."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -162,6 +163,8 @@ class Engine:
 
     def length(self) -> int:
         if self.options.steps is not None:
+            if self.options.steps > sys.maxsize:
+                raise TypeError(f"steps={self.options.steps} is too large to be a len")
             return self.options.steps
         if self.endless:
             raise TypeError("an endless loader has no len; pass steps=, or use take")

@@ -57,7 +57,7 @@ class BoundedBudgetSampler(Sampler):
         self._sentences = _limit("max_num_sentences", max_num_sentences)
         if self._tokens is None and self._sentences is None:
             raise ValueError("max_num_tokens or max_num_sentences must be above 0")
-        multiple = whole("required_batch_size_multiple", required_batch_size_multiple)
+        multiple = whole("required_batch_size_multiple", required_batch_size_multiple, most=2**62)
         by_max = one_of("sort_type", sort_type, ("sequential", "max")) == "max"
 
         lengths = lengths_of("lengths", lengths, 0)

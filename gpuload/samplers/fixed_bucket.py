@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..batching.planners import buckets_of, fixed_sizes, histogram
+from ..batching.planners import UNLIMITED, buckets_of, fixed_sizes, histogram
 from ..devices import CPU, Host
-from ..errors import whole
+from ..errors import real, whole
 from .base import Ranges, Sampler
 from .keys import lengths_of, narrowed, shown
 from .schemes import BucketScheme, ConstWidthBucket
@@ -64,8 +64,11 @@ class FixedBucketSampler(Sampler):
         seed: int | None = None,
     ) -> None:
         super().__init__(shuffle, seed)
-        batch_size, lengths = whole("batch_size", batch_size), lengths_of("lengths", lengths, 1)
-        if not 0 <= ratio < math.inf:
+        batch_size, lengths = (
+            min(whole("batch_size", batch_size), UNLIMITED),
+            lengths_of("lengths", lengths, 1),
+        )
+        if not 0 <= real("ratio", ratio) < math.inf:
             raise ValueError(f"ratio must be at least 0, not {ratio}")
         if ratio and use_average_length:
             warnings.warn("ratio is ignored with use_average_length", stacklevel=2)
@@ -82,7 +85,7 @@ class FixedBucketSampler(Sampler):
         else:
             totals = keys[used].sum(axis=1)
             sizes = np.maximum(totals.max() / totals * ratio * batch_size, batch_size)
-        sizes = sizes.astype(np.int64)
+        sizes = np.minimum(sizes, UNLIMITED).astype(np.int64)
 
         self.bucket_keys: list[Any] = list(map(shown, keys[used]))
         self.bucket_counts: list[int] = counts.tolist()

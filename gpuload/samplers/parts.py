@@ -66,10 +66,11 @@ class SplitSampler(_Part):
         repeat: int = 1,
         shuffle: bool = True,
     ) -> None:
-        super().__init__(whole("length", length), num_parts, part_index, even_size, shuffle, None)
+        length = whole("length", length, most=2**40)
+        super().__init__(length, num_parts, part_index, even_size, shuffle, None)
         if length < num_parts:
             raise ValueError(f"length must be at least num_parts={num_parts}, not {length}")
-        self._repeat = whole("repeat", repeat)
+        self._repeat = whole("repeat", repeat, most=2**24)
 
     def __len__(self) -> int:
         return self._size * self._repeat

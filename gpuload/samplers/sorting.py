@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..batching.planners import fixed_sizes
+from ..batching.planners import UNLIMITED, fixed_sizes
 from ..devices import CPU, Host
-from ..errors import whole
+from ..errors import real, whole
 from .base import Ranges, Sampler
 from .keys import ranks_of, table_of
 
@@ -81,8 +81,8 @@ class SortedBucketSampler(Sampler):
         seed: int | None = None,
     ) -> None:
         super().__init__(shuffle, seed)
-        self._batch_size = whole("batch_size", batch_size)
-        if not mult >= 1:
+        self._batch_size = min(whole("batch_size", batch_size), UNLIMITED)
+        if not (mult := real("mult", mult)) >= 1:
             raise ValueError(f"mult must be at least 1, not {mult}")
         self._ranks = _ranks(sort_keys, reverse)
         samples = len(self._ranks)

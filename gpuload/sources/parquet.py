@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ..columns.block import Block
 from ..context import Context
-from ..errors import DataError, one_of, whole
+from ..errors import DataError, one_of, several, whole
 from ..formats.identity import digest
 from ..schema import Field, Schema
 from . import hive, labels, row_groups, spark
@@ -115,7 +115,8 @@ def read_parquet(
 ) -> Query:
     block_bytes = whole("block_bytes", block_bytes)
     one_of("missing_columns", missing_columns, ("error", "null"))
-    given = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    single = isinstance(paths, str | bytes | os.PathLike)
+    given = [paths] if single else several("paths", paths, "['a.parquet', 'folder']")
     if not given:
         raise ValueError("read_parquet needs at least one path")
     storage, names = locate(list(map(os.fsdecode, given)), filesystem, options)
@@ -146,7 +147,7 @@ def read_parquet(
         return Query(Parquet(passing, schema, block_bytes, catalog.locate), tests, chosen)
 
     selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
-    selectors = None if selectors is None else list(selectors)
+    selectors = None if selectors is None else several("columns", selectors, "['x', 'y']")
     parts = [part for vector in catalog.vectors for part in spark.parts_of(vector)]
     dense = not any(name in parts for name in [*(selectors or ()), *filtered])
     result = query(catalog.choose(selectors, dense=dense))
