@@ -27,6 +27,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.samplers
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.ids
+	$(BIN)/python -m benchmarks.next_item
 	$(BIN)/python -m benchmarks.remote
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.tokenizing

@@ -9,6 +9,7 @@ ci/install.sh
 make examples .venv/bench.installed
 # Too small to time, but the benchmarks must run and their loaders agree.
 .venv/bin/python -m benchmarks.loaders --scale 0.02 --rounds 1
+.venv/bin/python -m benchmarks.next_item --scale 0.005 --rounds 1
 .venv/bin/python -m benchmarks.overheads --scale 0.01
 .venv/bin/python -m benchmarks.planning --ranks 16
 .venv/bin/python -m benchmarks.ids --scale 0.01

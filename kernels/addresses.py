@@ -69,6 +69,13 @@ def store(builder: Any, address: Any, dtype: Any, value: Any) -> None:
     builder.store(builder.trunc(value, dtype), builder.inttoptr(address, dtype.as_pointer()))
 
 
+@_primitive(void, int64, int64, _DTYPE, int64)
+def store_element(builder: Any, array: Any, index: Any, dtype: Any, value: Any) -> None:
+    """Unlike a loop of ``store``, a loop of this can be vectorised."""
+    element = builder.gep(builder.inttoptr(array, dtype.as_pointer()), [index])
+    builder.store(builder.trunc(value, dtype), element)
+
+
 @_primitive(int64, int64, _DTYPE)
 def _load_global(builder: Any, address: Any, dtype: Any) -> Any:
     pointer = builder.inttoptr(address, dtype.as_pointer(_GLOBAL_MEMORY))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import LINE, fence, load, memcpy, prefetch, store, stream_line
+from .addresses import LINE, fence, load, memcpy, prefetch, store, store_element, stream_line
 from .kernel import Ints, Kernel
 
 TARGET = 0  # Address, a multiple of 16.
@@ -76,7 +76,7 @@ def _gather_numbers(job: Any, dtype: Any, size: int) -> None:
 @register_jitable(forceinline=True)
 def _repeat(target: int, size: int, value: int, dtype: Any, unit: int) -> None:
     for i in range(size // unit):
-        store(target + unit * i, dtype, value)
+        store_element(target, i, dtype, value)
 
 
 @register_jitable
@@ -122,8 +122,6 @@ def _copy_rows(job: Any) -> None:
             _stream(target + data, source, data_end - data, _start_of(job, row + 2))
         elif stride == item:
             memcpy(target + data, source, data_end - data)
-        elif stride == 0 and item == 1:
-            _fill(target + data, data_end - data, load(source, np.int8), 1)
         else:
             for i in range((data_end - data) // max(item, 1)):
                 memcpy(target + data + i * item, source + i * stride, item)
@@ -132,12 +130,23 @@ def _copy_rows(job: Any) -> None:
             _fill(target + (begin if job[LEFT] else data_end), padding, job[PAD], job[UNIT])
 
 
+@register_jitable(forceinline=True)
+def _write_mask(job: Any) -> None:
+    """Pad all rows at once, and then repeat one byte over the items of each."""
+    target, width, value = job[TARGET], job[WIDTH], load(job[SOURCE], np.int8)
+    _fill(target, job[ROWS] * width, job[PAD], 1)
+    for row in range(job[ROWS]):
+        length = min(_entry(job[LENGTHS], row), width)
+        _repeat(target + row * width + (width - length) * job[LEFT], length, value, np.int8, 1)
+
+
 @Kernel
 def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
     """An item is a job, and a row is a ``memcpy``."""
     for index in range(first, stop):
         job = read_job(jobs, index)
         scalars = job[WIDTH] == 1 and job[STARTS] and not (job[LENGTHS] or job[OFFSETS])
+        mask = job[STRIDE] == 0 and job[ITEM] == 1
         if scalars and job[ITEM] == 4:
             _gather_numbers(job, np.int32, 4)
         elif scalars and job[ITEM] == 8:
@@ -146,6 +155,8 @@ def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
             _gather_numbers(job, np.int16, 2)
         elif scalars and job[ITEM] == 1:
             _gather_numbers(job, np.int8, 1)
+        elif mask and job[LENGTHS] and not (job[STARTS] or job[OFFSETS]):
+            _write_mask(job)
         else:
             _copy_rows(job)
     fence()

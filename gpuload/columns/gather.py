@@ -18,7 +18,14 @@ _VECTORS_PER_THREAD = 4
 def take(device: Device, columns: Sequence[Column], index: Array) -> list[Column]:
     """Choose rows, in one launch. A list's items stay where they are."""
     copier = Copier(device)
-    gather = once_each(lambda array: copier.whole(Copy(array, index), len(index), len(index)))
+    constant = {id(c.lengths) for c in columns if isinstance(c, Lists) and c.size is not None}
+
+    @once_each
+    def gather(array: Array) -> Array:
+        if id(array) in constant and len(array) >= len(index):
+            return array[: len(index)]
+        return copier.whole(Copy(array, index), len(index), len(index))
+
     taken = [map_rows(column, gather) for column in columns]
     copier.launch()
     return taken

@@ -50,6 +50,9 @@ class Window(Op):
     def apply(self, block: Block, windows: Windows) -> Block:
         """Make a row of each of these windows over the block."""
         keys = block.select(self.rule.by).take(windows.starts)
-        windowed = keys.holding(windows.over(block.without(self.rule.by).columns())).merged(keys)
+        # The keys are copied now, while they are in order, and so a shuffle has one index to apply.
+        windowed = keys.holding(
+            windows.over(block.without(self.rule.by).columns()) | keys.columns()
+        )
         names = (name + suffix for name in block.stored for suffix in ("", "_future"))
         return windowed.select(names if self.slide.horizon else block.stored)
