@@ -11,7 +11,15 @@ from ..devices import CPU, Array, Device, Host
 from ..errors import DataError
 from ..kernels.window import mark_changes
 from ..ops.series import SeriesRule
+from ..ops.sort import Sort
 from ..schema import is_float
+
+
+class _Keys(NamedTuple):
+    """Some keys on the host, and the rows at which they begin."""
+
+    block: Block
+    rows: Host
 
 
 class _Found(NamedTuple):
@@ -20,6 +28,7 @@ class _Found(NamedTuple):
     rows: float
     starts: Host
     last: Block | None  # The keys of the last of those rows.
+    ascending: tuple[_Keys, ...] = ()  # All keys so far, until one is out of order.
 
 
 class SeriesScan:
@@ -55,10 +64,13 @@ class SeriesScan:
             seam = concat(CPU, [last, block.slice(0, 1).to(CPU)])
             changed, started = self._breaks(seam, done - 1)
             changes, starts = np.append(changed, changes), np.append(started, starts)
-        if self.rule.by:
-            self._check_new(block.select(self.rule.by), changes, done)
+        ascending = self._found.ascending
+        if self.rule.by and len(changes):
+            keys = block.select(self.rule.by).take(block.device.upload(changes))
+            ascending = self._admit(_Keys(keys.compacted().to(CPU), changes + done))
         last = block.take(block.device.upload(np.array([block.rows - 1]))).compacted().to(CPU)
-        self._found = _Found(done + block.rows, np.append(self.starts, starts + done), last)
+        starts = np.append(self.starts, starts + done)
+        self._found = _Found(done + block.rows, starts, last, ascending)
 
     def _breaks(self, block: Block, first: int) -> tuple[Host, Host]:
         """The rows after which the key changes, and those after which a series ends."""
@@ -92,14 +104,25 @@ class SeriesScan:
         ends = changes | (after.astype(wide) - before.astype(wide) > wide(gap))
         return changed, device.download(device.xp.flatnonzero(ends))
 
-    def _check_new(self, keys: Block, rows: Host, first: int) -> None:
-        table = keys.take(keys.device.upload(rows)).to_arrow()
-        found = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-        for row, key in zip(rows.tolist(), found, strict=True):
-            if self._first_rows.setdefault(key, first + row) != first + row:
+    def _admit(self, keys: _Keys) -> tuple[_Keys, ...]:
+        """Keys that ascend cannot come back, so they need not be looked up one by one."""
+        known = self._found.ascending
+        if not self._first_rows:
+            before = [block.slice(block.rows - 1, block.rows) for block, _ in known[-1:]]
+            order = Sort(self.rule.by).apply(concat(CPU, [*before, keys.block])).index
+            if (np.diff(order[self.rule.by[0]]) > 0).all():
+                return *known, keys
+        for each in *known, keys:
+            self._check_new(each)
+        return ()
+
+    def _check_new(self, keys: _Keys) -> None:
+        found = zip(*(column.to_pylist() for column in keys.block.to_arrow().columns), strict=True)
+        for row, key in zip(keys.rows.tolist(), found, strict=True):
+            if self._first_rows.setdefault(key, row) != row:
                 raise DataError(
                     f"the key {dict(zip(self.rule.by, key, strict=True))} comes back at row "
-                    f"{first + row}, after other keys; a series must be in one run. "
+                    f"{row}, after other keys; a series must be in one run. "
                     f"Use sort({', '.join(map(repr, self.rule.columns))}) first"
                 )
 

@@ -89,7 +89,7 @@ class WindowPlanner(Planner[Window]):
         table, upload = self._table(number), self.device.upload
         owners = np.searchsorted(table.offsets, rows, "right") - 1
         found = self.op.slide.pick(CPU, table.runs, owners, rows - table.offsets[owners])
-        starts, failures = found.starts, {}
+        starts, failures = found.starts, dict[int, Exception]()
         if (block := self.upstream.resident(self.needs(wanted))) is None:
             held, starts = _union(found.starts, found.stops)
             block, failures = self._rows(lambda p, w: iter([p.take(held, w, number)]), wanted)

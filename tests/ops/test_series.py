@@ -65,3 +65,20 @@ def test_shuffled_windows_over_uneven_row_groups_equal_a_loop(tmp_path, monkeypa
     assert windows(5, 1) == expected  # With the one that the last of those left.
     monkeypatch.setenv("GPULOAD_CACHE_DIR", str(tmp_path / "index of ranks"))
     assert windows(6, 3) == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_key_that_comes_back_is_found_whether_or_not_the_keys_ascend(seed):
+    draw = random.Random(seed)
+    pairs = sorted(draw.sample(list(itertools.product("abcd", range(5))), 12))
+    pairs.append(pairs.pop(draw.choice([-1, 3])))
+    comes_back = pairs[draw.randrange(11)]
+
+    def series(pairs):
+        keys = flat([{"name": name, "n": n}] * 2 for name, n in pairs)
+        rows = gl.from_frame(pa.Table.from_pylist(keys), block_bytes=draw.choice([30, 120, 9000]))
+        return [(row["name"], row["n"]) for row in rows.window(2, by=["name", "n"])]
+
+    assert series(pairs) == pairs
+    with pytest.raises(gl.DataError, match="comes back at row 24"):
+        series([*pairs, comes_back])
