@@ -69,6 +69,17 @@ def _next_items_of(rows: list[Batch]) -> Items:
         yield from (tuple(ids[max(last - 8, 0) : last + 1]) for last in range(1, len(ids) - 1))
 
 
+def _histories(batch: Batch) -> Items:
+    return (
+        tuple(batch["id"][start:stop].tolist()) for start, stop in pairwise(batch["id_offsets"])
+    )
+
+
+def _histories_of(rows: list[Batch]) -> Items:
+    for _, series in groupby(rows, lambda row: row["station"]):
+        yield tuple(row["id"] for row in series)
+
+
 def _segments(batch: Batch) -> Items:
     tokens, segments = batch["tokens"].ravel(), batch["segment_ids"].ravel()
     spans = pairwise(batch["cu_seqlens"])
@@ -145,6 +156,17 @@ OPS = (
             .batch(64, layouts={"id": Padded(side="left", mask="mask")})
         ),
         Oracle(_next_items, _next_items_of),
+    ),
+    Check(
+        "whole series",
+        lambda rows: (
+            rows.select("station", "id")
+            .cache()
+            .window(None, by="station")
+            .shuffle(uniform=True)
+            .batch(2, layouts={"id": Ragged()})
+        ),
+        Oracle(_histories, _histories_of),
     ),
     Check(
         "pack",

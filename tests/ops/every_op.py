@@ -96,6 +96,11 @@ CASES = {
         "id",
         [[i + 1, i + 2] for i in IDS[::3]],
     ),
+    "window, uniformly shuffled": (
+        lambda r: r.cache().cast(id="int32").window(3, 2, by="key").shuffle(uniform=True),
+        "id",
+        [run[first : first + 3] for run in SERIES for first in range(0, len(run), 2)],
+    ),
     "window along from the end": (
         lambda r: r.window(4, along="x", anchor="end", keep=slice(-1, None)),
         "x",
