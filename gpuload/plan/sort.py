@@ -6,6 +6,7 @@ from ..columns.block import Block, concat
 from ..errors import DeviceError
 from ..ops.cache import MemoryCache
 from ..ops.frame import Frame, Generate
+from ..ops.scan import Scan
 from ..ops.sort import Sort
 from .fragments import Fragment, Span
 from .memo import MEMO, Fact
@@ -55,10 +56,11 @@ class SortPlanner(ResidentPlanner[Sort]):
             raise self._too_large(f"about {needed >> 20:,} MiB, where {available >> 20:,} are free")
 
     def _too_large(self, amount: str) -> DeviceError:
-        order = ", ".join('"' + name.replace('"', '""') + '"' for name in self.op.columns)
-        return DeviceError(
-            f"sort does not fit the memory of {self.device.name}: it must hold {amount}. Sort your "
-            "list of Parquet files once, with Spark or as follows, and read the result without "
-            f"sort:\n    import duckdb; duckdb.read_parquet(files).order({order!r})"
-            ".write_parquet('sorted.parquet')"
-        )
+        said = f"sort does not fit the memory of {self.device.name}: it must hold {amount}. "
+        said += "Sort the data once with DuckDB or Spark, and read the result without sort"
+        sources = [op.source for op in self.node.ops() if isinstance(op, Scan)]
+        if len(sources) == 1 and sources[0].schema.keys() >= set(self.op.columns):
+            order = ", ".join('"' + name.replace('"', '""') + '"' for name in self.op.columns)
+            code = f"{sources[0].in_duckdb}.order({order!r}).write_parquet('sorted.parquet')"
+            said += f":\n\n{code}"
+        return DeviceError(said)

@@ -47,7 +47,13 @@ def snapshot(given: Any, version: int | None, options: Mapping[str, str] | None)
     match = partial(_match, schema, metadata.partition_columns, mode)
     list_files = partial(_list_files, table, table_schema(schema))
     version = table.version()
-    return Snapshot("read_delta", version, f"version={version}", schema, match, list_files)
+    in_duckdb = (
+        f"import deltalake, duckdb\ntable = deltalake.DeltaTable({where!r}, {version})\n"
+        "rows = deltalake.QueryBuilder().register('t', table).execute('select * from t')\n"
+        "duckdb.from_arrow(rows)"
+    )
+    argument = f"version={version}"
+    return Snapshot("read_delta", version, argument, in_duckdb, schema, match, list_files)
 
 
 def _open(given: Any, version: int | None, options: Mapping[str, str] | None) -> Any:

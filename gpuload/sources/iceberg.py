@@ -34,17 +34,22 @@ def snapshot(given: Any, snapshot_id: int | None) -> Snapshot:
         if (chosen := table.snapshot_by_id(snapshot_id)) is None:
             raise ValueError(f"the table has no snapshot {snapshot_id}; see its snapshots()")
     columns = table.scan(snapshot_id=snapshot_id).projection()
+    where = redacted(table.metadata_location, {})
     # A snapshot's id does not bring back a change of the schema that was made after it.
     if chosen is not None and chosen.schema_id in (None, columns.schema_id):
         argument = f"snapshot_id={chosen.snapshot_id}"
     else:
-        argument = f"table={redacted(table.metadata_location, {})!r}"
+        argument = f"table={where!r}"
     schema = schema_to_pyarrow(columns)
     match = functools.partial(_match, table, schema)
     list_files = functools.partial(_list_files, table, snapshot_id, table_schema(schema))
-    return Snapshot(
-        "read_iceberg", chosen and chosen.snapshot_id, argument, schema, match, list_files
+    in_duckdb = (
+        "import duckdb, pyiceberg.table\n"
+        f"table = pyiceberg.table.StaticTable.from_metadata({where!r})\n"
+        f"duckdb.from_arrow(table.scan(snapshot_id={snapshot_id}).to_arrow_batch_reader())"
     )
+    number = chosen and chosen.snapshot_id
+    return Snapshot("read_iceberg", number, argument, in_duckdb, schema, match, list_files)
 
 
 def _open(given: Any) -> Any:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import has_magic
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +28,8 @@ from .storage import Storage, locate
 if TYPE_CHECKING:
     from .filters import Filters, Predicate
 
+_PATHS_IN_A_MESSAGE = 32
+
 
 class Parquet:
     """Row groups, the columns to read from them, and where each file has each column."""
@@ -35,10 +38,16 @@ class Parquet:
     snapshot = ""  # For a table, the argument that gives these rows again.
 
     def __init__(
-        self, groups: list[tuple[File, int]], schema: Schema, block_bytes: int, locate: Locate
+        self,
+        groups: list[tuple[File, int]],
+        schema: Schema,
+        block_bytes: int,
+        locate: Locate,
+        in_duckdb: str,
     ) -> None:
+        """``in_duckdb`` is code, for messages, that ends in a DuckDB relation of the same data."""
         self.groups, self.schema, self.block_bytes = groups, schema, block_bytes
-        self.locate = locate
+        self.locate, self.in_duckdb = locate, in_duckdb
         self.vector_parts: VectorParts | None = None
 
     def extents(self) -> Iterator[Extent]:
@@ -136,6 +145,7 @@ def read_parquet(
     catalog = Catalog(files, keys, missing_columns == "null")
     groups = [(f, g) for f in files if kept for g, rows in enumerate(f.row_counts()) if rows]
     filtered = [] if clauses is None else tested(clauses)
+    in_duckdb = _in_duckdb(storage, names, found)
 
     def query(chosen: list[str]) -> Query:
         schema = catalog.schema(dict.fromkeys(chosen + (filtered and catalog.choose(filtered))))
@@ -144,7 +154,8 @@ def read_parquet(
             fields = Schema({name: schema.field(name) for name in filtered})
             tests = Filters(clauses, fields, _only_in_folders(found, keys, fields, files))
             passing = list(compress(groups, may_pass(tests, groups, schema, catalog.locate)))
-        return Query(Parquet(passing, schema, block_bytes, catalog.locate), tests, chosen)
+        source = Parquet(passing, schema, block_bytes, catalog.locate, in_duckdb)
+        return Query(source, tests, chosen)
 
     selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
     selectors = None if selectors is None else several("columns", selectors, "['x', 'y']")
@@ -157,6 +168,13 @@ def read_parquet(
             stored = query(catalog.choose(selectors, dense=False))
             result.source.vector_parts = VectorParts(parts, stored, instead_of=result.columns)
     return result
+
+
+def _in_duckdb(storage: Storage, names: list[str], found: list[Found]) -> str:
+    files, shown = {each.path for each in found}, names[:_PATHS_IN_A_MESSAGE]
+    globs = (n if n in files or has_magic(n) else f"{n.rstrip('/')}/**/*.parquet" for n in shown)
+    listed = [repr(storage.url(each)) for each in globs] + ["..."] * (len(shown) < len(names))
+    return f"import duckdb\nduckdb.read_parquet([{', '.join(listed)}], union_by_name=True)"
 
 
 def _in_passing_folders(

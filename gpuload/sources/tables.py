@@ -47,6 +47,7 @@ class Snapshot(NamedTuple):
     call: str  # Such as "read_delta".
     id: int | None
     argument: str  # What to pass to get this snapshot again, such as "version=3".
+    in_duckdb: str  # As for ``Parquet``.
     schema: pa.Schema
     match: Match
     list_files: Callable[
@@ -156,7 +157,9 @@ class Table(Parquet):
         schema: Schema,
         block_bytes: int,
     ) -> None:
-        super().__init__(groups, schema, block_bytes, partial(_locate, contents))
+        super().__init__(
+            groups, schema, block_bytes, partial(_locate, contents), snapshot.in_duckdb
+        )
         self.call, self.snapshot = snapshot.call, snapshot.argument
         self._id, self._contents = snapshot.id, contents
         self._deleted = {
