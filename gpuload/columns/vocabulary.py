@@ -118,8 +118,8 @@ def _checked(entries: Any, name: str) -> pa.Array:
         kind = type(entries).__name__
         remedy = ", such as a sorted list" if isinstance(entries, Set | Mapping) else ""
         raise TypeError(f"{name} must be a sequence of integers or strings{remedy}, not a {kind}")
-    if len(entries) > MAX_ID:
-        raise ValueError(f"{name} has {len(entries):,} entries, and the limit is {MAX_ID:,}")
+    if bool(entries[MAX_ID:]) if isinstance(entries, range) else len(entries) > MAX_ID:
+        raise ValueError(f"{name} has more than {MAX_ID:,} entries; use hash instead")
     if not len(entries):
         return pa.array([], pa.int64())
     try:

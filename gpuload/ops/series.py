@@ -3,6 +3,7 @@
 import datetime
 import math
 import numbers
+import sys
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -55,6 +56,6 @@ class SeriesRule:
             per_second = TIME_UNITS[getattr(type, "unit", "ms")]
             gap = Fraction(gap // datetime.timedelta(microseconds=1), 10**6)
             gap *= Fraction(1, 86_400) if type == pa.date32() else per_second
-        if gap is None or gap == math.inf:
+        if gap is None or gap > sys.float_info.max:
             return None
         return float(gap) if is_float(type) else min(math.floor(gap), 2**63 - 1)

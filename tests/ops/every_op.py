@@ -92,9 +92,11 @@ CASES = {
         [run[max(stop - 5, 0) : stop] for run in SERIES for stop in range(2, len(run), 2)[-3:]],
     ),
     "window of a whole series": (
-        lambda r: r.filter(lambda f: f["id"] % 3 > 0).window(None, time="id", max_gap=1),
+        lambda r: r.map_rows(lambda row: {"id": row["id"] * 3 // 2}).window(
+            None, time="id", max_gap=1
+        ),
         "id",
-        [[i + 1, i + 2] for i in IDS[::3]],
+        [[3 * i, 3 * i + 1] for i in range(15)],
     ),
     "window, uniformly shuffled": (
         lambda r: r.cache().cast(id="int32").window(3, 2, by="key").shuffle(uniform=True),

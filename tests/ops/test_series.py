@@ -82,3 +82,9 @@ def test_a_key_that_comes_back_is_found_whether_or_not_the_keys_ascend(seed):
     assert series(pairs) == pairs
     with pytest.raises(gl.DataError, match="comes back at row 24"):
         series([*pairs, comes_back])
+
+
+@pytest.mark.parametrize("times", [[0, 2**62], [0.0, 1e300]])
+def test_a_huge_gap_ends_no_series(times):
+    rows = gl.from_frame({"t": times}).window(None, time="t", max_gap=10**400)
+    assert plain(rows) == [{"t": times}]
