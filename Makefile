@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The extra that matches the driver, such as [cu13], or nothing where there is none.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\(1[23]\).*/[cu\1]/p')
 
-.PHONY: test demo lint docs bench examples
+.PHONY: test demo lint docs bench examples notebooks
 
 test: .venv/test.installed
 	$(BIN)/pytest -q -n auto --maxprocesses 8
@@ -34,6 +34,10 @@ bench: .venv/bench.installed
 
 examples: .venv/test.installed .venv/examples.installed
 	ci/examples.sh
+
+# Stores new outputs in the notebooks. They hold timings, so use a quiet machine.
+notebooks: .venv/test.installed .venv/examples.installed
+	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 .venv/gpuload.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

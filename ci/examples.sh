@@ -9,6 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export GPULOAD_CACHE_DIR=$scratch/index
 export OMP_NUM_THREADS=1 # The models are tiny, and two jobs run at a time.
+export GPULOAD_NOTEBOOK_SCALE=0.05
 
 # Shows a command's output only if it fails.
 quietly() {
