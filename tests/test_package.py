@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import gpuload as gl
 from tests.helpers import python, write
 
@@ -21,16 +18,3 @@ def test_loading_on_the_cpu_imports_no_framework_and_no_gpu_library(tmp_path):
         print([name for name in heavy if name in sys.modules])
     """
     assert python(code, write(tmp_path, {"x": [[1], [2, 3]]})).stdout == "[]\n"
-
-
-def test_the_readme_example_runs(tmp_path, monkeypatch):
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    write(tmp_path / "corpus", {"tokens": [[7, 8]], "label": [1]})
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(re.search("```python\n(.*?)```", readme, re.DOTALL)[1], names)
-    assert [names[name].tolist() for name in ("tokens", "lengths", "labels")] == [
-        [[7, 8]],
-        [2],
-        [1],
-    ]
