@@ -31,6 +31,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.remote
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.tokenizing
+	$(BIN)/python -m benchmarks.ranks
 
 examples: .venv/test.installed .venv/examples.installed
 	ci/examples.sh

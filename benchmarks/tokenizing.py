@@ -4,6 +4,7 @@ import argparse
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -59,19 +60,19 @@ def packed(path: Path, tokenizer: Any, column: str) -> gl.Loader:
     return gl.Loader(rows.pack("input_ids", LENGTH).batch(BATCH), "numpy")
 
 
+def rows_of_ids(tokenizer: Any, rows: dict[str, list[str]]) -> dict[str, Any]:
+    """transformers' own recipe for a batched map: tokenize, and join and cut the ids."""
+    ids = tokenizer(rows["text"], return_attention_mask=False, verbose=False)["input_ids"]
+    joined = np.fromiter(chain.from_iterable(ids), np.int32)
+    return {"input_ids": joined[: len(joined) // LENGTH * LENGTH].reshape(-1, LENGTH)}
+
+
 def by_datasets(path: Path, tokenizer: Any, streaming: bool) -> Iterator[Any]:
-    """transformers' own recipe: a batched map that tokenizes, and joins and cuts the ids."""
-
-    def rows_of_ids(rows: dict[str, list[str]]) -> dict[str, Any]:
-        ids = tokenizer(rows["text"], return_attention_mask=False, verbose=False)["input_ids"]
-        joined = np.fromiter(chain.from_iterable(ids), np.int32)
-        return {"input_ids": joined[: len(joined) // LENGTH * LENGTH].reshape(-1, LENGTH)}
-
     with tempfile.TemporaryDirectory() as cache:
         rows = datasets.Dataset.from_parquet
         rows = datasets.IterableDataset.from_parquet if streaming else rows
         found = rows(str(path), **{} if streaming else {"cache_dir": cache})
-        found = found.map(rows_of_ids, batched=True, remove_columns=["text"])
+        found = found.map(partial(rows_of_ids, tokenizer), batched=True, remove_columns=["text"])
         yield from found.shuffle(seed=0).with_format("numpy").iter(BATCH)
 
 

@@ -16,3 +16,4 @@ make examples .venv/bench.installed
 .venv/bin/python -m benchmarks.remote --scale 0.02 --rounds 1
 .venv/bin/python -m benchmarks.tables --scale 0.01 --rounds 1
 .venv/bin/python -m benchmarks.tokenizing --scale 0.01 --rounds 1
+.venv/bin/python -m benchmarks.ranks --scale 0.01 --rounds 1

@@ -21,17 +21,13 @@ quietly() {
     echo "ok ($((SECONDS - began)) s): ${*#"$bin"/}"
 }
 
-recipes_and_notebooks() {
-    quietly "$bin/gpuload" demo --keep "$scratch/corpus"
-    for recipe in examples/*.py; do
-        quietly "$bin/python" "$recipe" "$scratch/corpus"
-    done
+notebooks() {
     for notebook in notebooks/*.ipynb; do
         quietly "$bin/jupyter-execute" "$notebook"
     done
 }
 
-recipes_and_notebooks &
+notebooks &
 status=0
 quietly "$bin/pytest" -q examples/tests || status=1
 wait $! || status=1

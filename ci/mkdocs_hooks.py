@@ -6,7 +6,13 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parents[1]
-DOWNLOADS = ("LICENSE", "examples/*.py", "notebooks/*.ipynb", "notebooks/*.py")
+DOWNLOADS = (
+    "LICENSE",
+    "examples/*.py",
+    "examples/language_models/*.py",
+    "notebooks/*.ipynb",
+    "notebooks/*.py",
+)
 
 
 def on_files(files, config):

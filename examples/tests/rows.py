@@ -1,15 +1,8 @@
 """Bucketed rows whose epochs differ in length, and a record of the rows that a trainer saw."""
 
-import json
-import os
-import socket
-import subprocess
-import sys
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 
 import gpuload as gl
 
@@ -43,39 +36,6 @@ def epochs(batches, count, **ranks):
     """What a plain loop is given."""
     loader = gl.Loader(batches.map(rows_of), "torch", **ranks)
     return [list(loader) for _ in range(count)]
-
-
-def launch(command, folder):
-    """Run a script that starts two ranks, with the folder as its argument."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
-    loopback = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run(
-        [sys.executable, *(part.format(port=port) for part in command), folder],
-        env=os.environ | loopback | {"GPULOAD_CACHE_DIR": str(folder / "index")},
-        cwd=folder,
-        check=True,
-        timeout=600,
-    )
-
-
-def torchrun(script, folder):
-    command = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
-    launch([*command.split(), "{port}", script], folder)
-
-
-def leave():
-    torch.distributed.barrier()
-    os._exit(0)  # A gloo thread that frees a tensor during Python's shutdown would abort.
-
-
-def record(folder, rank, seen):
-    (folder / f"{rank}.json").write_text(json.dumps(seen))
-
-
-def records(folder):
-    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
 
 
 def check_epochs(folder, seen):

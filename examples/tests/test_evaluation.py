@@ -3,15 +3,12 @@
 What needs two ranks is done by one job, whose records the tests then read.
 """
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 import transformers
-from rows import bucketed, check_epochs, flat, leave, pairs, record, records, rows_of, torchrun
-from test_huggingface import llama, only, trained
+from rows import bucketed, check_epochs, epochs, flat, pairs, rows_of
+from test_huggingface import Recording, llama, only, trained
 
 import gpuload as gl
 from gpuload.huggingface import Trainer, causal_lm
@@ -28,6 +25,7 @@ BATCHINGS = {
     "buckets": ROWS.bucket("input_ids", max_tokens=18, layouts=MASKED),
     "one row": ROWS.take(1).batch(4, layouts=MASKED),  # One of two ranks has none.
 }
+BY_ROW_GROUPS = {"shard_by": "row_groups", "steps": 5}
 
 
 @torch.no_grad()
@@ -144,12 +142,11 @@ def test_a_mask_that_does_not_line_up_is_refused(batch):
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory):
+def job(tmp_path_factory, launch):
     folder = tmp_path_factory.mktemp("job")
     alone = trained(pairs(), folder / "alone", num_train_epochs=2, save_steps=17).seen
     bucketed(folder / "data")
-    torchrun(__file__, folder)
-    return folder, alone, records(folder)
+    return folder, alone, launch(work, folder)
 
 
 def test_evaluation_is_exact_on_two_ranks(job):
@@ -182,12 +179,23 @@ def test_fewer_ranks_train_on_the_rows_that_were_left_and_can_resume_again(job, 
     torch.testing.assert_close(last.model.state_dict(), resumed.model.state_dict())
 
 
+def test_row_groups_resume_from_every_ranks_state_and_evaluate_by_rows(job):
+    folder, _, ranks = job
+    for rank, found in enumerate(ranks):
+        options = {"rank": rank, "world_size": 2, **BY_ROW_GROUPS}
+        assert found["row groups"] == flat(epochs(bucketed(folder / "data"), 2, **options))
+        assert found["row groups, resumed"] == found["row groups"][2:]
+        assert found["row groups, loss"] == plain_loss(DOCUMENTS)
+    with pytest.raises(gl.StateError, match="rank"):
+        checkpoint = folder / "groups/checkpoint-2"
+        trained(bucketed(folder / "data"), folder, checkpoint, loader_options=BY_ROW_GROUPS)
+
+
 def test_two_ranks_see_every_row_once(job):
     check_epochs(job[0], [rank["buckets"] for rank in job[2]])
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+def work(folder):
     options = {"num_train_epochs": 2, "ddp_backend": "gloo"}
     unbroken = trained(pairs(), folder / "two", save_steps=4, **options)
     options["save_strategy"] = "no"
@@ -198,7 +206,14 @@ if __name__ == "__main__":
         "evaluations": evaluations(folder),
         "tensor-parallel evaluations": evaluations(folder, tensor_parallel=True),
     }
+    batches, options["loader_options"] = bucketed(folder / "data"), BY_ROW_GROUPS
+    saving = options | {"save_strategy": "steps", "save_steps": 2}
+    found["row groups"] = trained(batches, folder / "groups", **saving).seen
+    torch.distributed.barrier()
+    resumed = trained(batches, folder, folder / "groups/checkpoint-2", **options)
+    found["row groups, resumed"] = resumed.seen
+    untrained = Recording(batches, folder, **options)
+    found["row groups, loss"] = untrained.evaluate(BATCHINGS["threes"].map(causal_lm))["eval_loss"]
     unbroken.model._tp_size = 2
     found["tensor-parallel batches"] = list(map(rows_of, unbroken.get_train_dataloader()))
-    record(folder, unbroken.args.process_index, found)
-    leave()
+    return found

@@ -29,11 +29,12 @@ def llama(attention="sdpa"):
 
 
 class Recording(Trainer):
-    def __init__(self, batches, folder, eval_dataset=None, **options):
+    def __init__(self, batches, folder, eval_dataset=None, loader_options=None, **options):
         quiet = {"disable_tqdm": True, "report_to": [], "use_cpu": True}
         arguments = transformers.TrainingArguments(folder, **quiet, **options)
         batches = batches.map(causal_lm)
-        super().__init__(llama(), arguments, train_dataset=batches, eval_dataset=eval_dataset)
+        data = {"train_dataset": batches, "eval_dataset": eval_dataset}
+        super().__init__(llama(), arguments, loader_options=loader_options, **data)
         self.seen = []
 
     def training_step(self, model, inputs, *rest):

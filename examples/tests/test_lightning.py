@@ -1,25 +1,13 @@
 import os
-import sys
-from pathlib import Path
+from functools import partial
+from unittest import mock
 
 import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import DDPStrategy
-from rows import (
-    ROWS,
-    bucketed,
-    check_epochs,
-    epochs,
-    flat,
-    launch,
-    leave,
-    pairs,
-    record,
-    records,
-    rows_of,
-)
+from rows import ROWS, bucketed, check_epochs, epochs, flat, pairs, rows_of
 
 import gpuload as gl
 from gpuload.lightning import DataModule
@@ -118,13 +106,12 @@ def saving_every(steps, folder):
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory):
+def job(tmp_path_factory, launch):
     """One job on two ranks, whose records the tests read."""
     folder = tmp_path_factory.mktemp("job")
     alone = fit(pairs(), saver=saving_every(17, folder / "alone"), max_epochs=2).seen
     bucketed(folder / "data")
-    launch([__file__], folder)
-    return folder, alone, records(folder)
+    return folder, alone, launch(work, folder)
 
 
 def test_two_processes_see_every_row_once_and_one_can_finish_their_epoch(job):
@@ -168,6 +155,16 @@ def test_uneven_validation_repeats_no_row(job):
     assert sorted(flat(rank["single rows"] for rank in job[2])) == list(range(5))
 
 
+def test_row_groups_resume_from_every_ranks_state_and_validate_by_rows(job):
+    folder, _, ranks = job
+    for rank, found in enumerate(ranks):
+        options = {"rank": rank, "world_size": 2, "shard_by": "row_groups", "steps": 5}
+        assert found["row groups"] == flat(epochs(bucketed(folder / "data"), 2, **options))
+        assert found["row groups, resumed"] == found["row groups"][2:]
+    validated = flat(rank["row groups, validated"] for rank in ranks)
+    assert sorted(validated) == sorted(2 * list(range(ROWS)))
+
+
 class OneReplica(DDPStrategy):
     """Asks for data as ``ModelParallelStrategy`` does when both devices hold one model."""
 
@@ -176,11 +173,11 @@ class OneReplica(DDPStrategy):
         return {"num_replicas": 1, "rank": 0}
 
 
-def work(rank, folder):
+def work(folder):
     singles = gl.from_rows([{"input_ids": [row]} for row in range(5)]).batch(1)
     early = DataModule(pairs(), singles, val_options={"even": False})
-    assert len(early.train_dataloader()) == 24
-    os.environ.update(LOCAL_RANK=str(rank))  # So Lightning takes the processes as started.
+    with mock.patch.dict(os.environ, RANK="", WORLD_SIZE=""):  # Lightning sets them later.
+        assert len(early.train_dataloader()) == 24
     two = {"devices": 2, "max_epochs": 2, "strategy": "ddp"}
     savers = [
         saving_every(4, folder / "two"),
@@ -197,9 +194,9 @@ def work(rank, folder):
         "one replica": shared.seen,
         "one replica's validation": shared.validated,
     }
-    record(folder, rank, found)
-    leave()
-
-
-if __name__ == "__main__":
-    torch.multiprocessing.start_processes(work, (Path(sys.argv[1]),), 2, start_method="fork")
+    batches, saver = bucketed(folder / "data"), saving_every(2, folder / "groups")
+    data = partial(DataModule, batches, batches, steps=5, shard_by="row_groups")
+    groups = fit(data(), saver=saver, validate=True, **two)
+    found["row groups"], found["row groups, validated"] = groups.seen, groups.validated
+    found["row groups, resumed"] = fit(data(), checkpoint=folder / "groups/step=2.ckpt", **two).seen
+    return found

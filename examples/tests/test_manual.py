@@ -29,7 +29,7 @@ BLOCK = re.compile(
 NOT_CODE = ("", "text", "json", "toml", "yaml")
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 # Their examples do not make their own data yet.
-FRAGMENTARY = "api distributed trainers"
+FRAGMENTARY = "api"
 
 
 def run_python(code, namespace, *, dry):

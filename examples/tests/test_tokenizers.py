@@ -1,5 +1,7 @@
 """``tokenize`` against transformers, with real tokenizers, which this downloads."""
 
+from functools import cache
+
 import pyarrow as pa
 import pytest
 import small
@@ -13,18 +15,26 @@ TEXTS = [
     "<|endoftext|> [SEP] </s>",
 ]
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = "openai-community/gpt2", "google-bert/bert-base-uncased", "google-t5/t5-small", CHAT_MODEL
 
 
 def column(rows, name):
     return [row[name].tolist() for row in rows]
 
 
-@pytest.fixture(
-    scope="module",
-    params=["openai-community/gpt2", "google-bert/bert-base-uncased", "google-t5/t5-small"],
-)
+@cache
+def downloaded(name):
+    try:
+        return transformers.AutoTokenizer.from_pretrained(name)
+    except OSError:
+        if name == CHAT_MODEL:
+            pytest.skip(f"{name} cannot be downloaded")
+        raise
+
+
+@pytest.fixture(params=MODELS)
 def tokenizer(request):
-    return transformers.AutoTokenizer.from_pretrained(request.param)
+    return downloaded(request.param)
 
 
 def test_texts(tokenizer):
@@ -44,11 +54,20 @@ def test_prompts_and_completions(tokenizer):
         assert row["completion_mask"].tolist() == [0] * len(first) + [1] * len(second)
 
 
+@pytest.mark.parametrize("style", ["chatml", "trimming", "end that is no token"])
+def test_chats_with_a_template_that_is_not_the_tokenizers_own(tokenizer, style):
+    (unmarked, marked), chats = small.STYLES[style], small.chats(30)
+    rows = gl.from_frame(pa.table({"messages": chats}))
+    rows = list(rows.tokenize(tokenizer, "messages", chat_template=unmarked))
+    expected = tokenizer.apply_chat_template(
+        chats, chat_template=marked, return_assistant_tokens_mask=True
+    )
+    for name in "input_ids", "assistant_masks":
+        assert column(rows, name) == expected[name]
+
+
 def test_chats():
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(CHAT_MODEL)
-    except OSError:
-        pytest.skip(f"{CHAT_MODEL} cannot be downloaded")
+    tokenizer = downloaded(CHAT_MODEL)
     turn = "message['content'] + '<|im_end|>'"
     marked = tokenizer.chat_template.replace(
         f"+ {turn} +",
