@@ -7,7 +7,7 @@ from lightning.pytorch import LightningDataModule
 
 from .batches import Batches
 from .loader import Loader
-from .stream import Stream, for_evaluation
+from .stream import FirstEpoch, Stream, for_evaluation
 
 __all__ = ["DataModule"]
 
@@ -21,7 +21,7 @@ class DataModule(LightningDataModule):
     Args:
         train: The batches to train on. Their epochs are laid end to end, and Lightning's epochs are
             cut from those.
-        val: The batches for validation. Leave them unshuffled, so that their number is fixed.
+        val: The batches for validation. Every validation runs their first epoch.
         steps: The steps in each of Lightning's epochs. The default is those of the first epoch.
         val_options: Arguments of ``Loader`` for validation alone, such as ``{"even": False}``.
         **options: Other arguments of ``Loader``.
@@ -63,7 +63,8 @@ class DataModule(LightningDataModule):
     def _make_loaders(self, ranks: dict[str, Any]) -> None:
         val, self._ranks = self._val_batches, ranks
         self._train = Stream(self._train_batches, self._steps, **self._options | ranks)
-        self._val = None if val is None else Loader(val, "torch", **ranks | self._val_options)
+        kind = Loader if self._val_options.get("steps") else FirstEpoch
+        self._val = None if val is None else kind(val, "torch", **ranks | self._val_options)
 
     def _follow_strategy(self) -> None:
         """The strategy knows its ranks only once it has started them."""

@@ -103,6 +103,14 @@ class Stream:
         return left
 
 
+class FirstEpoch(Loader):
+    """Every loop runs the first epoch, so that a ``len`` that was read once stays true."""
+
+    def __iter__(self) -> Iterator[Any]:
+        self.set_epoch(0)
+        return super().__iter__()
+
+
 def for_evaluation(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a training loader, without those that an evaluation cannot use."""
     return {name: value for name, value in options.items() if name != "shard_by"}

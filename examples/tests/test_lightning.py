@@ -54,8 +54,15 @@ def test_no_row_is_lost_when_a_later_epoch_is_longer(batches):
         assert sorted(flat(seen)[first : first + ROWS]) == list(range(ROWS))
 
 
-def test_validation_sees_every_row_once(batches):
-    assert sorted(fit(batches, validate=True, max_epochs=1).validated) == list(range(ROWS))
+def test_every_validation_sees_every_row_once_though_epochs_differ_in_length(batches):
+    validated = fit(batches, validate=True, max_epochs=4).validated
+    assert validated == 4 * flat(epochs(batches, 1)[0]) and len(validated) == 4 * ROWS
+
+
+def test_validation_with_steps_goes_on_through_the_rows(batches):
+    data = DataModule(batches, batches, val_options={"steps": 2})
+    validated = fit(data, validate=True, max_epochs=2, num_sanity_val_steps=0).validated
+    assert validated == flat(epochs(batches, 1)[0][:4])
 
 
 @pytest.mark.parametrize("limit", ["max_epochs", "max_steps"])
