@@ -57,7 +57,8 @@ class Loader(NotAnArray):
     Cost:
         It holds a small multiple of ``prefetch + 1`` blocks, and works in background threads.
         ``len`` may have to count rows, and so build the index. Several ranks, ``progress`` and
-        ``list(loader)`` ask for it too.
+        ``list(loader)`` ask for it too. For local files and caches with no function of yours to
+        run, it holds the next epoch's first block between two loops, until it is closed.
 
     Examples:
         >>> import gpuload as gl
@@ -162,7 +163,7 @@ class Loader(NotAnArray):
             ValueError: ``epoch`` is negative.
 
         Cost:
-            None.
+            None, except that with ``steps`` it counts the steps up to that epoch.
 
         Examples:
             >>> import gpuload as gl
@@ -204,8 +205,9 @@ class Loader(NotAnArray):
                 that all ranks shared may be loaded at another world size.
 
         Raises:
-            StateError: The state belongs to other data, other ops or another rank. The message says
-                which.
+            StateError: The state belongs to other data, other ops or another rank, or no run can
+                have saved it. The message says which. A fault that only the data shows, such as a
+                function that now gives other lengths, is raised by the next loop.
 
         Cost:
             Resuming decodes only the blocks that were in hand, however late in the epoch. The
@@ -245,7 +247,8 @@ class Loader(NotAnArray):
     def close(self) -> None:
         """Stop the threads and free the memory. The position is kept.
 
-        Leaving a ``with`` block does this, and so does dropping the loader.
+        Leaving a ``with`` block does this, and so does dropping the loader. Another thread or a
+        signal handler may call it, and a loop that is running then raises ``StateError``.
 
         Cost:
             The blocks that were decoded ahead are thrown away.

@@ -25,6 +25,7 @@ class Stream:
         self._counted: dict[int, int] = {}  # By world size: a trainer may ask before it has ranks.
         self.next_loop: int | None = None  # Its steps, if it is to end early.
         self.loader = Loader(batches.repeat(), "torch", **options)
+        self._loop: Any = None  # The loader's generator.
 
     @property
     def world_size(self) -> int:
@@ -38,9 +39,22 @@ class Stream:
         return self._counted[world]
 
     def __iter__(self) -> Iterator[Any]:
-        self.loader.load_state_dict(self.loader.state_dict())  # Or it would leave a broken epoch.
+        state = self.loader.state_dict()
+        if self._loop is None or not self._loop.gi_frame or "check" not in state:
+            self.loader.load_state_dict(state)  # Or it would leave a broken epoch.
+            self._loop = iter(self.loader)
         steps, self.next_loop, self.moved = self.next_loop or len(self), None, True
-        yield from islice(self.loader, steps)
+        loop = self._loop
+        try:
+            yield from islice(loop, steps)
+        finally:
+            # It stays open inside a block that a random function would not make again.
+            if self._loop is loop and "check" not in self.loader.state_dict():
+                self._loop = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._loop = None
+        return vars(self)
 
     def state_dict(self) -> dict[str, Any]:
         """The position. Where each rank has its own, all must call this, and get all of them.
@@ -69,7 +83,7 @@ class Stream:
             # Without a state of its own, the loader says why another rank's will not do.
             state = next((each for each in states if each["rank"] == rank), states[0])
         self.loader.load_state_dict(state)
-        self.moved = True
+        self.moved, self._loop = True, None
 
     def is_resized(self, state: Mapping[str, Any]) -> bool:
         """Whether a state was saved on another number of ranks."""

@@ -15,7 +15,6 @@ from tests.helpers import column, flat, plain
 ROWS = gl.from_frame(
     {"x": range(12), "t": [[1] * (i % 3 + 1) for i in range(12)]}, block_bytes=4096
 )
-ALL = list(range(12))
 
 
 def huge(seed):
@@ -30,7 +29,7 @@ def first(batches, count=20, **options):
 
 BEYOND_THE_DATA = {
     "batch": lambda n: first(ROWS.batch(n)),
-    "dropped batch": lambda n: first(ROWS.repeat(2).batch(n, drop_remainder=True).take(0)),
+    "dropped batch": lambda n: first(ROWS.batch(n, drop_remainder=True)),
     "batch on ranks": lambda n: first(ROWS.batch(n), rank=1, world_size=2),
     "batch_size": lambda n: first(ROWS.bucket("t", batch_size=n)),
     "batch sizes": lambda n: first(ROWS.bucket("t", batch_size=[n, 2], boundaries=[1])),

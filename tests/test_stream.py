@@ -66,3 +66,14 @@ def test_importing_gpuload_loads_no_trainer():
         assert not {"gpuload.lightning", "gpuload.huggingface"} & set(sys.modules)
     """
     assert python(code).returncode == 0
+
+
+def test_loops_that_end_inside_a_randomly_cropped_block_lose_no_row():
+    random = np.random.default_rng(0)
+    cropped = ROWS.map_rows(lambda row: {"id": row["id"], "x": [0] * random.integers(1, 21)})
+    stream = Stream(cropped.bucket("x", batch_size=5), steps=4, prefetch=0)
+    assert sorted(flat(flat(epochs(stream, 3)))) == list(range(60))
+    next(iter(stream))
+    stream.load_state_dict(stream.state_dict())
+    with pytest.raises(gl.StateError, match="lose rows"):
+        next(iter(stream))

@@ -47,7 +47,9 @@ class StepRange:
         start = self.start
         loops = tuple(n + done * takes for n, takes in zip(start.loops, self.takes, strict=True))
         anchor = self.after if done == self.steps and self.after else start.anchor
-        return Position(loops, start.worlds, start.step + done, anchor, start.check)
+        in_hand = anchor and start.check and anchor.block <= start.check.block
+        check = start.check if in_hand else None
+        return Position(loops, start.worlds, start.step + done, anchor, check)
 
     def within(self, loop: Loop, done: int) -> "StepRange":
         start = replace(self.start, loops=(*self.start.loops, done))

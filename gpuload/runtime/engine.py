@@ -202,6 +202,10 @@ class Engine:
             if not feed.batches:
                 warn_of_empty_epoch(self._plan.planner, self.recipe, self.meter.work["dropped"] > 0)
             self._finish(feed)
+        except Exception as error:
+            if self._turn is turn or isinstance(error, StateError):
+                raise
+            raise StateError(CLOSED) from error  # Its files were closed beneath it.
         finally:
             if self._turn is turn or self._feed is None:
                 self.stop()

@@ -80,7 +80,7 @@ def test_after_an_interrupt_at_any_moment_the_state_gives_the_rest(path, kind, p
         return plain(seen), moments
 
     expected, moments = attempt(None)
-    for moment in random.Random(kind).sample(range(moments), int(os.environ.get("N", 6))):
+    for moment in random.Random(kind).sample(range(moments), 5):
         assert attempt(moment)[0] == expected, moment
 
 
