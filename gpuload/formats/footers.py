@@ -50,6 +50,6 @@ def fetching(addresses: Iterable[str]) -> Iterator[None]:
             path = folder() / f"{digest(*addresses)}.lock"
             try:
                 stack.callback(locked(path, wait=False).release)
-            except TimeoutError:
+            except BlockingIOError:
                 locked(path, wait=True).release()
         yield

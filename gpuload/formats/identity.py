@@ -20,12 +20,18 @@ class Identified(ABC):
     """What an op gives the stored formats. Once released, none of it may change."""
 
     reproducible: ClassVar[bool] = False  # Whether its signature and its input decide its rows.
+    blockwise: ClassVar[bool] = False  # Whether its rows depend on where the blocks end.
     seeded: ClassVar[bool] = False  # Whether its signature seeds the order of bucketed batches.
 
     @property
     @abstractmethod
     def signature(self) -> str:
         """The op and its arguments, spelt with ``call``, so that no name in the code is in it."""
+
+    @property
+    def rows_signature(self) -> str:
+        """For a cache of format 2: the signature without ``block_bytes``, and with nothing cut."""
+        return self.signature
 
     def functions(self) -> list[Callable[..., object]]:
         """The user's functions that it runs."""
@@ -81,8 +87,8 @@ def index_key(ops: Iterable[Identified]) -> str | None:
         return None
     if len(ops) == 1:  # Lengths are kept a row at a time, and serve any columns and blocks.
         return ops[0].files_digest()
-    files = [(op.signature, op.files_digest()) for op in ops]
-    return digest(*(digest(*pair) if pair[1] else pair[0] for pair in files))
+    files = [(op, op.files_digest()) for op in ops]
+    return digest(*(digest(op.signature, f) if f else op.rows_signature for op, f in files))
 
 
 def block_digest(block: Block) -> str:
@@ -121,6 +127,11 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> str:
 def spelt(selector: str | re.Pattern[str]) -> object:
     """A column's name or a pattern, for a signature. A pattern's own text is cut when long."""
     return selector if isinstance(selector, str) else [selector.pattern, selector.flags]
+
+
+def is_cut(pattern: re.Pattern[str]) -> bool:
+    """Whether ``call`` shows only the beginning of a pattern."""
+    return repr(pattern.pattern) not in repr(pattern)
 
 
 def _is_set(value: Any) -> bool:

@@ -24,6 +24,10 @@ class Frame(Op):
     def signature(self) -> str:
         return call(self.name, block_bytes=self.block_bytes)
 
+    @property
+    def rows_signature(self) -> str:
+        return call(self.name)
+
     def output(self, inputs: Sequence[Node]) -> tuple[Schema | None, Traits]:
         return self.block.schema or None, Traits(self.block_bytes)
 

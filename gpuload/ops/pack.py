@@ -76,6 +76,8 @@ class Pack(Op):
         if isinstance(self.pad, Mapping) and (strangers := self.pad.keys() - packed):
             raise ValueError(f"pad_value names {sorted(strangers)}, which are not being packed")
 
+    blockwise = True
+
     @property
     def signature(self) -> str:
         return call("pack", self.columns, self.length, strategy=self.strategy, pad_value=self.pad)

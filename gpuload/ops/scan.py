@@ -35,6 +35,10 @@ class Scan(Op):
         source = self.source
         return call(source.call, columns=tuple(source.schema), block_bytes=source.block_bytes)
 
+    @property
+    def rows_signature(self) -> str:
+        return call(self.source.call, columns=tuple(self.source.schema))
+
     def output(self, inputs: Sequence[Node]) -> tuple[Schema, Traits]:
         return self.source.schema, Traits(self.source.block_bytes, row_groups=True)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..columns.block import Block
 from ..context import Context
-from ..formats.identity import call
+from ..formats.identity import call, is_cut, spelt
 from ..schema import Schema, Selector, matching, select
 from .op import RowOp
 
@@ -18,6 +18,11 @@ class Select(RowOp):
     @property
     def signature(self) -> str:
         return call("select", *self.selectors)
+
+    @property
+    def rows_signature(self) -> str:
+        cut = (each for each in self.selectors if not isinstance(each, str) and is_cut(each))
+        return self.signature + "".join(str(spelt(pattern)) for pattern in cut)
 
     def schema(self, schema: Schema) -> Schema:
         return Schema({name: schema[name] for name in select(schema, self.selectors)})

@@ -36,7 +36,7 @@ def batches(
     coded = [leaves[name].number for name, chunk in texts if keeps_codes(chunk, not next_rows)]
 
     def ahead() -> list[Range]:
-        return [] if next_rows else list(map(_byte_range, file.chunks(group, names)))
+        return [] if next_rows else list(map(byte_range, file.chunks(group, names)))
 
     def tables(source: Any, names: Sequence[str], unit: str) -> Iterator[Any]:
         reader, numbers = pq.ParquetReader(), [leaves[name].number for name in names]
@@ -94,7 +94,7 @@ def keeps_codes(chunk: Any, at_once: bool) -> bool:
     if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
         return False
     values, size = max(chunk.num_values, 1), chunk.total_uncompressed_size
-    start, stop = _byte_range(chunk)
+    start, stop = byte_range(chunk)
     dictionary, codes = chunk.data_page_offset - start, stop - chunk.data_page_offset
     if dictionary and 8 * codes / values > math.log2(values / _FEW_REPEATS):
         return False  # Codes of so many bits are mostly distinct.
@@ -128,7 +128,7 @@ def _check_int96(file: File, name: str, column: Column) -> None:
         )
 
 
-def _byte_range(chunk: Any) -> Range:
+def byte_range(chunk: Any) -> Range:
     start = chunk.data_page_offset
     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
         start = chunk.dictionary_page_offset

@@ -48,6 +48,7 @@ class Parquet:
         """``in_duckdb`` is code, for messages, that ends in a DuckDB relation of the same data."""
         self.groups, self.schema, self.block_bytes = groups, schema, block_bytes
         self.locate, self.in_duckdb = locate, in_duckdb
+        self.decoded: set[tuple[File, int]] = set()  # The row groups that this process has read.
         self.vector_parts: VectorParts | None = None
 
     def extents(self) -> Iterator[Extent]:
@@ -94,6 +95,7 @@ class Parquet:
         fields = Schema({n: f for n, f in self.schema.items() if wanted is None or n in wanted})
         reader = context.held(self, ArrowReader)
         context.checks.update(part.file.check_unchanged for part in parts)
+        self.decoded.update((part.file, part.group) for part in parts)
         return Reading(context, reader, parts, fields, self.locate).blocks(limit)
 
 

@@ -124,7 +124,7 @@ def test_a_damaged_cache_names_its_file_and_can_be_rebuilt(tmp_path):
     assert column(numbers().cache(tmp_path, on_stale="rebuild"), "x") == TEN
 
 
-def test_the_ranks_of_a_job_wait_for_the_one_that_builds(tmp_path):
+def test_the_ranks_of_a_job_compute_each_row_once(tmp_path):
     calls = []
 
     def rank(number):
