@@ -25,6 +25,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.samplers
+	$(BIN)/python -m benchmarks.caches
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.ids
 	$(BIN)/python -m benchmarks.next_item

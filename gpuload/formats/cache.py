@@ -74,8 +74,9 @@ class Contents:
 
 
 class Manifest(NamedTuple):
-    pipeline: dict[str, Any]  # What filled the folder.
+    pipeline: dict[str, str]  # What filled the folder.
     contents: Contents
+    hints: dict[str, str]  # For each name that a function uses, the start of a digest.
     widened: bool = False  # Each file's types are to be widened by those of the files before it.
     version: int = VERSION
     checksum: str = ""
@@ -94,11 +95,16 @@ class Folder:
                     f"reads up to {VERSION}; upgrade gpuload, or use another path"
                 )
             if version == 1 and stored.keys() == {"version", "pipeline", "pieces"}:
-                return Manifest(stored["pipeline"], Contents.from_json(stored), version=1)
+                return Manifest(stored["pipeline"], Contents.from_json(stored), {}, version=1)
             check_seal(stored)
             contents = Contents.from_json(stored)
             return Manifest(
-                stored["pipeline"], contents, stored["widened"], version, stored["checksum"]
+                stored["pipeline"],
+                contents,
+                stored["hints"],
+                stored["widened"],
+                version,
+                stored["checksum"],
             )
         except FileNotFoundError:
             return None
@@ -109,7 +115,7 @@ class Folder:
 
     def publish(self, manifest: Manifest) -> None:
         head = {"version": VERSION, "pipeline": manifest.pipeline, "widened": manifest.widened}
-        self._write_json(MANIFEST, head | manifest.contents.to_json())
+        self._write_json(MANIFEST, head | {"hints": manifest.hints} | manifest.contents.to_json())
 
     def write(self, key: str, block: Block) -> tuple[str, Seal]:
         name = f"gpuload-{key}{uuid.uuid4().hex[KEY_DIGITS:]}.arrow"

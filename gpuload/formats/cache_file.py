@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from ..columns.gather import compact
 from ..devices import CPU, Host
 from ..errors import DataError
 from ..schema import Field, Schema
+from ..threads import cached_property
 from .checksums import CHUNK_BYTES, checksum, checksums
 from .files import publish
 

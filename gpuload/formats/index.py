@@ -3,19 +3,23 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..devices import Host
 from ..progress import bar
+from .checksums import checksums
 from .files import locked, publish
 from .identity import call, digest
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
+_SEAL_BYTES = 32
 
 
 def folder() -> Path:
@@ -57,16 +61,36 @@ def fetch(key: str | None, names: Sequence[str], build: Callable[[], list[Host]]
 
 
 def _load(paths: list[Path]) -> list[Host] | None:
-    try:
-        return [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
-    except (OSError, ValueError, EOFError):
-        return None
+    """The arrays, if all are there and sound. Format 1 has the same names, and no seals."""
+    arrays = []
+    for path in paths:
+        with suppress(Exception):  # NumPy parses a damaged header of format 1 as Python.
+            if not path.exists():
+                path = folder().with_name("index-v1") / path.name
+            elif not _is_sound(path):
+                return None
+            arrays.append(np.asarray(np.load(path, mmap_mode="r")))
+    return arrays if len(arrays) == len(paths) else None
+
+
+def _is_sound(path: Path) -> bool:
+    stored = np.memmap(path, mode="r")
+    return stored[-_SEAL_BYTES:].tobytes() == _seal(path, stored[:-_SEAL_BYTES])
+
+
+def _seal(path: Path, stored: Any) -> bytes:
+    return digest(path.name, *checksums(stored)).encode()
 
 
 def _store(paths: list[Path], arrays: list[Host]) -> None:
+    def write(path: Path, array: Host, file: Any) -> None:
+        np.save(file, array)
+        file.flush()
+        file.write(_seal(path, np.memmap(file.name, mode="r")))
+
     for path, array in zip(paths, arrays, strict=True):
         try:
-            publish(path, lambda file, array=array: np.save(file, array))  # type: ignore[misc]
+            publish(path, partial(write, path, array))
         except OSError as error:
             _warn(error)
             return

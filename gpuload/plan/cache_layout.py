@@ -41,7 +41,7 @@ def cuts(planner: Planner[Op]) -> str:
 
 
 def recut(manifest: Manifest, steps: str, upstream: Planner[Op]) -> list[Entry]:
-    """The fragments that a fresh cache would have. The index keeps them, as they may need a count."""
+    """The fragments of a fresh cache. The index keeps them, as they may need a count."""
 
     def build() -> list[Host]:
         fragments, stored = list(numbered(upstream.fragments(0))), manifest.contents.entries

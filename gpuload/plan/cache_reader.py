@@ -1,7 +1,6 @@
 """Reading a cache on disk: by fragments, or by the stored positions of rows."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from ..formats.cache import Contents, Entry, Folder, Manifest
 from ..formats.cache_file import CacheFile, Verified
 from ..ops.op import Wanted
 from ..schema import Schema
+from ..threads import cached_property
 from .fragments import Fragment
 from .planner import Spans
 

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from ..formats.cache import Contents, Entry, Folder, Manifest, UnwritableError
 from ..formats.files import Lock
+from ..formats.uses import Running
 from ..ops.op import Op
 from . import cache_layout
 from .cache_reader import Reader
 from .fragments import Fragment, Span, edges_of
 from .memo import LazyList
 from .planner import Planner
-from .provenance import Provenance
+from .provenance import Provenance, functions_of
 
 
 class Writer(Reader):
@@ -27,6 +28,7 @@ class Writer(Reader):
         self._lock, self._key, self._provenance, self._upstream = lock, key, provenance, upstream
         self._sources = LazyList(lambda: cache_layout.numbered(upstream.fragments(0)))
         self._worth_keeping = upstream.traits.stable
+        self._running = Running(functions_of(upstream.node))
         if upstream.traits.stable:
             list(self._sources)
             self._adopt()
@@ -73,7 +75,7 @@ class Writer(Reader):
                 self.contents.sources, complete=True
             )
             pipeline = self._provenance.pipeline | {"cuts": cache_layout.cuts(self._upstream)}
-            self.folder.publish(Manifest(pipeline, self.contents, widened))
+            self.folder.publish(Manifest(pipeline, self.contents, self._provenance.hints, widened))
 
     def close(self) -> None:
         if self._lock.is_locked:
@@ -86,6 +88,7 @@ class Writer(Reader):
 
     def leave(self, *, keep: bool) -> None:
         self._lock.release()
+        self._running.close()
         self.folder.sweep(self._key if keep and self._worth_keeping else None)
 
     @property

@@ -27,13 +27,13 @@ def run_to_count(node: Node, lengths: tuple[str, ...] = ()) -> Iterator[Op]:
         return run_to_count(node.inputs[0], op.columns[:1])
     elif isinstance(op, _KEEPING_COUNTS) or (isinstance(op, Window) and not op.rule.columns):
         return (each for below in node.inputs for each in run_to_count(below, lengths))
-    return _costly(node)
+    return costly_ops(node)
 
 
-def _costly(node: Node) -> Iterator[Op]:
+def costly_ops(node: Node) -> Iterator[Op]:
     """A cache on disk runs what is beneath it once, and for more than counting."""
     if not isinstance(node.op, DiskCache):
         for below in node.inputs:
-            yield from _costly(below)
+            yield from costly_ops(below)
         if node.op.costly:
             yield node.op

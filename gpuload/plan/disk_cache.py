@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from .. import tally
 from ..columns.block import Block, concat
 from ..devices import Host
 from ..errors import CacheBusyError, DataError, StateError
@@ -10,12 +11,14 @@ from ..formats.cache import Entry, Folder, Manifest
 from ..ops.cache import DiskCache
 from ..ops.flatten import Interleave
 from ..ops.mix import Mix
-from ..ops.op import FlatMapOp, Node, SliceOp, Wanted
+from ..ops.op import Node, SliceOp, Wanted
+from ..ops.row_index import RowIndex
 from ..ops.sort import Sort
 from ..ops.window import Window
 from . import cache_layout
 from .cache_reader import Reader
 from .cache_writer import Writer
+from .costs import costly_ops, run_to_count
 from .fragments import Fragment
 from .memo import MEMO, Fact
 from .planner import Planner, Spans
@@ -36,19 +39,15 @@ class DiskCachePlanner(Planner[DiskCache]):
         blocks = self._session().read(spans, entries, wanted)
         yield concat(self.device, [block.to(self.device) for block in blocks])
 
+    @tally.into(None)
     def count(self, fragments: Sequence[Fragment]) -> None:
         for spans in self.blocks(each for each in fragments if each.rows is None):
             self._entries([span.fragment for span in spans])
 
-    def finish(self) -> None:
-        """Fill whatever is missing, and publish the cache."""
+    def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
         with MEMO.exclusive(session := self._session()):
             session.finish()
-
-    def take(self, rows: Host, wanted: Wanted) -> Block:
-        """The rows at these stored positions, in this order. An unfinished cache is filled first."""
-        self.finish()
-        block, order = self._session().take(rows, wanted)
+        block, order = session.take(rows, wanted)
         return block.to(self.device).take(self.device.upload(order))
 
     def _entries(self, fragments: Sequence[Fragment]) -> list[Entry]:
@@ -67,6 +66,12 @@ class DiskCachePlanner(Planner[DiskCache]):
 
     def _open(self) -> Reader:
         folder = Folder(self.op.path)
+        if self.op.on_stale != "replay" and (left_out := self._provenance.left_out):
+            self.warn(
+                f"the cache in {folder.path} cannot compare all that its functions use",
+                f"it will not notice a change in {', '.join(left_out[:5])}. If that changes the "
+                "rows, delete the folder",
+            )
         if (reader := self._finished(folder)) is not None:
             return reader
         if self.context.world_size > 1 and _can_be_shared(self.upstream.node):
@@ -109,9 +114,8 @@ class DiskCachePlanner(Planner[DiskCache]):
                         if (reader := self._finished(folder)) is None:
                             writer.publish(widened=self.upstream.node.schema is None)
                             reader = self._finished(folder)
-                except BaseException:
-                    writer.leave(keep=True)
-                    raise
+                finally:
+                    writer.leave(keep=reader is None)
         folder.sweep()
         return reader or self._open()
 
@@ -120,6 +124,8 @@ class DiskCachePlanner(Planner[DiskCache]):
         try:
             if (manifest := folder.manifest()) is None:
                 return None
+            if self.op.on_stale == "replay" and not self._provenance.has_other_blocks(manifest):
+                return self._reader(folder, manifest, same_rows=False)
             change = self._provenance.change_since(manifest)
             if change is None or self.op.on_stale == "replay":
                 return self._reader(folder, manifest, same_rows=change is None)
@@ -139,6 +145,12 @@ class DiskCachePlanner(Planner[DiskCache]):
             reader.verify()  # In mid-epoch, it would be too late to rebuild.
         if same_rows and self._provenance.has_other_blocks(manifest):
             reader.recut(self._recut(manifest))
+        if same_rows and self._provenance.has_other_key_order(manifest):
+            self.warn(
+                f"the cache in {folder.path} may be stale",
+                "a function uses a dict that has the same items as before, in another order. If "
+                "that changes the rows, delete the folder",
+            )
         by_series = any(isinstance(op, Window) and op.rule.columns for op in self.node.ops())
         if manifest.version == 1 and by_series:
             self.warn(
@@ -164,13 +176,12 @@ class DiskCachePlanner(Planner[DiskCache]):
 
 def _can_be_shared(node: Node) -> bool:
     """Whether a rank can make some blocks without doing most of the work for the others too."""
+    if isinstance(node.op, DiskCache):
+        return True
     if not node.traits.stable or isinstance(node.op, Sort):
         return False
-    if isinstance(node.op, Window | Interleave):
-        if any(op.functions() for op in node.ops()):
-            return False
-    elif isinstance(node.op, Mix | SliceOp) and any(
-        isinstance(op, FlatMapOp) and op.functions() for op in node.ops()
-    ):
+    if isinstance(node.op, Window | Interleave) and any(costly_ops(node)):
         return False
-    return all(isinstance(n.op, DiskCache) or _can_be_shared(n) for n in node.inputs)
+    if isinstance(node.op, Mix | SliceOp | RowIndex) and any(run_to_count(node)):
+        return False
+    return all(map(_can_be_shared, node.inputs))

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ..formats import index
 from ..formats.cache import KEY_DIGITS, Manifest, Source
 from ..formats.cache_file import Verified
 from ..formats.identity import differs, digest, identity, to_store
+from ..formats.uses import Function, Uses
 from ..ops.cache import DiskCache
 from ..ops.mix import Mix
 from ..ops.op import Node
@@ -19,28 +19,35 @@ from ..ops.take import Take
 from ..sources.contents import RowGroups
 
 _CHANGES = {"data": "its data has", "steps": "its steps have", "code": "a function's code has"}
+_HINT_DIGITS = 4  # Enough to name what has changed, and too few to confirm a guess at its value.
 
 
 class Provenance:
     """It is taken once for a dataset, before the cache first runs its steps."""
 
     def __init__(self, rows: Node) -> None:
-        ops = self._ops = list(rows.ops())
+        ops, uses = list(rows.ops()), Uses(functions_of(rows))
         self._identity = identity(ops)
         self._row_groups = RowGroups([op.source for op in ops if isinstance(op, Scan)])
+        kinds = set(map(type, ops))
+        self._stops_early = bool(kinds & {Take, Mix}) and DiskCache not in kinds
         self._rewritten: dict[str, int] = {}
         self.verified: Verified = {}
+        self.left_out = sorted(uses.left_out)
         self.own_key = new_key()  # Of the build that one loader does, in one pass or many.
         by_blocks = any(op.blockwise for op in ops) or not rows.traits.stable
         steps = (op.rows_signature for op in ops if op.signature)
-        self.pipeline: dict[str, Any] = to_store(self._identity) | {
-            "rows": digest(*steps, self._identity["steps"] if by_blocks else "")
+        self.pipeline = to_store(self._identity) | {
+            "rows": digest(*steps, self._identity["steps"] if by_blocks else ""),
+            "uses": uses.digest.value,
+            "key order": uses.digest.key_order,
         }
+        self.hints = {n: digest(sorted(each))[:_HINT_DIGITS] for n, each in uses.by_name.items()}
 
     @property
     def shared_key(self) -> str:
         """Of the build that all ranks with this pipeline and these files do together."""
-        compared = (self.pipeline[key] for key in ("data", "steps", "code", "rows"))
+        compared = (self.pipeline[key] for key in ("data", "steps", "code", "rows", "uses"))
         return digest(*compared, self._row_groups.version)[:KEY_DIGITS]
 
     def change_since(self, manifest: Manifest) -> str | None:
@@ -52,9 +59,16 @@ class Provenance:
         for key, text in _CHANGES.items():
             if changed[key]:
                 return f"{text} changed"
+        if manifest.version > 1 and stored["uses"] != self.pipeline["uses"]:
+            names = [name for name, hint in self.hints.items() if manifest.hints.get(name) != hint]
+            return "what a function uses has changed" + "".join(f" ({n})" for n in names[:1])
         if path := self._rewritten_file(manifest):
             return f"its data has changed in {path}"
         return None
+
+    def has_other_key_order(self, manifest: Manifest) -> bool:
+        """Whether a function uses a dict that is equal to the earlier one, but for its order."""
+        return manifest.version > 1 and manifest.pipeline["key order"] != self.pipeline["key order"]
 
     def has_other_blocks(self, manifest: Manifest) -> bool:
         """Whether a cache of the same rows was filled with another ``block_bytes``."""
@@ -62,9 +76,7 @@ class Provenance:
 
     def new_sources(self, known: Collection[str], *, complete: bool) -> dict[str, Source]:
         """Describe the row groups that have been read, and for a complete cache all that count."""
-        kinds = set(map(type, self._ops))
-        stops_early = bool(kinds & {Take, Mix}) and DiskCache not in kinds
-        names = self._row_groups.names(only_decoded=stops_early or not complete)
+        names = self._row_groups.names(only_decoded=self._stops_early or not complete)
         return self._row_groups.describe(name for name in names if name not in known)
 
     def _rewritten_file(self, manifest: Manifest) -> str | None:
@@ -83,6 +95,10 @@ class Provenance:
         if (key := digest(manifest.checksum, groups.version)) not in self._rewritten:
             self._rewritten[key] = int(index.fetch(key, ["rewritten"], compare)[0][0])
         return None if (found := self._rewritten[key]) < 0 else groups.path_of(suspects[found])
+
+
+def functions_of(node: Node) -> list[Function]:
+    return [function for op in node.ops() for function in op.functions()]
 
 
 def new_key() -> str:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 
 from .. import threads
 from ..formats.cache import Source
 from ..formats.checksums import CHUNK_BYTES, checksums
 from ..formats.identity import digest
+from ..threads import cached_property
 from .decoding import byte_range
 from .footers import File
 from .parquet import Parquet

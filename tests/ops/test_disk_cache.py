@@ -27,15 +27,13 @@ def test_the_folder_holds_arrow_files_and_a_versioned_manifest(tmp_path):
     assert sorted(pa.concat_tables(tables)["x"].to_pylist()) == TEN
 
 
-def test_a_new_pipeline_reads_the_cache_even_after_the_data_has_moved(tmp_path):
-    calls = []
-
+def test_a_new_pipeline_reads_the_cache_even_after_the_data_has_moved(tmp_path, capsys):
     def cached(data):
-        return gl.read_parquet(data).map(lambda f: calls.append(1) or f).cache(tmp_path / "cache")
+        return gl.read_parquet(data).map(lambda f: print("!") or f).cache(tmp_path / "cache")
 
     assert column(cached(write(tmp_path / "a", {"x": TEN})), "x") == TEN
     assert column(cached(shutil.move(tmp_path / "a", tmp_path / "b")), "x") == TEN
-    assert calls == [1]
+    assert capsys.readouterr().out == "!\n"
 
 
 @pytest.mark.parametrize(

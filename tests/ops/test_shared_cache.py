@@ -65,18 +65,26 @@ def on_ranks(batches, world=3):
 def test_ranks_work_at_the_same_time_and_get_the_batches_of_a_cache_built_alone(tmp_path):
     data, barrier = write(tmp_path / "data", {"x": range(30)}, group_rows=5), threading.Barrier(3)
 
-    def batches(path, meet):
+    def rows(path, meet):
         def halve(row):
             if row["x"] in (0, 5, 10):
                 meet(timeout=30)
             return {"x": row["x"], "half": None if row["x"] > 4 else row["x"] / 2}
 
-        rows = gl.read_parquet(data, block_bytes=40).map_rows(halve)
-        return rows.cache(tmp_path / path).fill_null(half=-1).shuffle().batch(4)
+        return gl.read_parquet(data, block_bytes=40).map_rows(halve).cache(tmp_path / path)
 
+    def build(rank):
+        with closing(Context(CPU, "arrow", world_size=3)) as context:
+            list(planner_of(rows("together", barrier.wait)._node, context).fragments(0))
+
+    def batches(path, meet):
+        return rows(path, meet).fill_null(half=-1).shuffle().batch(4)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(build, range(3)))
     together = on_ranks(lambda: batches("together", barrier.wait))
     alone = batches("alone", lambda timeout: None)
-    len(gl.Loader(alone, rank=0, world_size=3))
+    run(gl.Loader(alone))
     assert together == on_ranks(lambda: alone)
     assert sorted(flat(column(flat(together), "half"))) == [-1] * 25 + [0, 0.5, 1, 1.5, 2]
 
@@ -112,11 +120,11 @@ def test_rows_are_taken_by_position_and_checked_once(tmp_path, monkeypatch, seed
     kept = table.filter(np.arange(80) // 7 != 3)
     with closing(Context(CPU, "arrow")) as context:
         planner = planner_of(rows._node, context)
-        assert planner.take(np.arange(73), frozenset()).rows == 73
+        assert planner.take(np.arange(73), frozenset(), 0).rows == 73
         monkeypatch.setattr(cache_file, "checksum", None)
         for count in 1, 30, 200:
             positions = rng.integers(0, 73, count)
-            taken = planner.take(positions, None).to_arrow()
+            taken = planner.take(positions, None, 0).to_arrow()
             assert taken.to_pylist() == kept.take(positions).to_pylist()
-        assert list(planner.take(positions, frozenset({"x"})).stored) == ["x"]
+        assert list(planner.take(positions, frozenset({"x"}), 0).stored) == ["x"]
     assert (tmp_path / "cache" / "gpuload-manifest.json").exists()

@@ -34,7 +34,7 @@ def rows(tmp_path):
 
 
 @pytest.mark.parametrize("between", BETWEEN)
-@pytest.mark.parametrize("store", ["frame", "memory"])
+@pytest.mark.parametrize("store", ["frame", "memory", "disk"])
 def test_it_permutes_the_rows_that_come_in_order(rows, tmp_path, store, between):
     stored = {
         "frame": gl.from_frame(COLUMNS),
