@@ -51,6 +51,10 @@ def record(folder):
     )
     text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
     (folder / "states.jsonl").write_text(text)
+    record_cache_and_index(folder, source)
+
+
+def record_cache_and_index(folder, source):
     run(cached(source, folder / "cache"))
     os.environ["GPULOAD_CACHE_DIR"] = str(folder)
     for batches in indexed(source).values():

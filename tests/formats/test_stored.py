@@ -14,7 +14,8 @@ from tests.formats.stored import SETTINGS, cached, indexed
 from tests.helpers import run
 from tests.loading.pipelines import build
 
-SETS = sorted(Path(__file__).parent.glob("v*"))
+HERE = Path(__file__).parent
+SETS = sorted(path.parent for path in HERE.glob("v*/states.jsonl"))
 STATES = [
     pytest.param(folder, case, id=f"{folder.name} {case['kind']} {case['setting']}")
     for folder in SETS
@@ -22,9 +23,10 @@ STATES = [
 ]
 
 
-@pytest.fixture(params=SETS, ids=lambda folder: folder.name)
+@pytest.fixture(params=["v1", "v2"])
 def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+    shutil.copytree(HERE / "v1" / "source", tmp_path / "stored" / "source")
+    return shutil.copytree(HERE / request.param, tmp_path / "stored", dirs_exist_ok=True)
 
 
 def forbid_decoding(monkeypatch):
@@ -38,7 +40,7 @@ def test_a_state_goes_on_with_the_batches_that_followed_it(folder, case):
     assert run(loader) == case["batches"]
 
 
-def test_a_cache_serves_its_rows(stored, monkeypatch):
+def test_a_cache_serves_its_rows(stored, monkeypatch, recwarn):
     rows, expected = pq.read_table(stored / "source").to_pylist(), []
     for key in sorted({row["key"] for row in rows}):
         series = [row for row in rows if row["key"] == key]
@@ -46,11 +48,12 @@ def test_a_cache_serves_its_rows(stored, monkeypatch):
             expected.append({"key": key} | {c: [row[c] for row in window] for c in ("id", "x")})
     forbid_decoding(monkeypatch)
     windows = cached(stored / "source", stored / "cache")
-    with pytest.warns(UserWarning, match="join two series; delete that folder") as caught:
-        assert run(windows) == run(windows) == expected
-    assert len(caught) == 1
+    assert run(windows) == run(windows) == expected
+    warned = ["join two series; delete that folder" in str(each.message) for each in recwarn]
+    assert warned == ([True] if (stored / "index-v1").exists() else [])
 
 
+@pytest.mark.parametrize("stored", ["v1"], indirect=True)
 def test_a_rebuilt_cache_of_series_warns_no_more(stored, recwarn):
     shutil.rmtree(stored / "cache")
     assert run(cached(stored / "source", stored / "cache")) == run(
@@ -66,6 +69,15 @@ def test_an_index_gives_len_without_decoding(stored, monkeypatch):
     assert len(gl.Loader(indexed(stored / "source")["lengths"])) == expected
 
 
+@pytest.mark.parametrize("stored", ["v2"], indirect=True)
+def test_an_index_gives_series_without_decoding(stored, monkeypatch):
+    expected = len(run(indexed(stored / "source")["series"]))
+    monkeypatch.setenv("GPULOAD_CACHE_DIR", str(stored))
+    forbid_decoding(monkeypatch)
+    assert len(gl.Loader(indexed(stored / "source")["series"])) == expected
+
+
+@pytest.mark.parametrize("stored", ["v1"], indirect=True)
 def test_series_in_an_index_of_format_1_are_found_anew(stored, monkeypatch):
     """That release could store wrong ones."""
     keys = pq.read_table(stored / "source")["key"].to_pylist()
