@@ -53,7 +53,9 @@ class LanguageModel(lightning.LightningModule):
 
 lightning.seed_everything(0)
 saver = ModelCheckpoint(options.out, every_n_train_steps=options.save_steps, save_last=True)
-ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-trainer = lightning.Trainer(devices=ranks, max_epochs=1, callbacks=saver, logger=False)
+ranks, devices = (int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"))
+trainer = lightning.Trainer(
+    devices=devices, num_nodes=ranks // devices, max_epochs=1, callbacks=saver, logger=False
+)
 trainer.fit(module := LanguageModel(), data, ckpt_path="last")
 module.model.save_pretrained(options.out, is_main_process=trainer.is_global_zero)
