@@ -8,7 +8,50 @@ theme:
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections]
 
+nav:
+  - Home: index.md
+  - Begin:
+      - getting-started.md
+      - concepts.md
+      - examples.md
+  - Read data:
+      - parquet.md
+      - tables.md
+      - remote-storage.md
+  - Build a pipeline:
+      - rows.md
+      - batches.md
+      - caches.md
+  - Train a kind of model:
+      - language-models.md
+      - recommenders.md
+      - forecasting.md
+  - Run a job:
+      - gpu.md
+      - many-gpus.md
+      - checkpoints.md
+  - Go faster:
+      - slow-loading.md
+      - performance.md
+      - cli.md
+  - Move existing code:
+      - migration.md
+      - upgrading.md
+  - Reference:
+      - reference/sources.md
+      - reference/dataset.md
+      - reference/batches.md
+      - reference/loader.md
+      - reference/errors.md
+      - reference/trainers.md
+      - reference/samplers.md
+      - reference/petastorm.md
+  - Change gpuload:
+      - architecture.md
+      - gpu-development.md
+
 validation:
+  omitted_files: warn
   anchors: warn
   unrecognized_links: warn
 
