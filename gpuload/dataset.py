@@ -542,7 +542,8 @@ class Dataset:
 
         It permutes the row groups, and then the rows within each block. It warns if a block holds
         fewer than four row groups. The rows of ``from_rows`` with a function, and endless rows
-        that do not come in passes, move only within a block, with a warning.
+        that do not come in passes, move only within a block, with a warning. So ``cache`` the
+        former first, and shuffle the latter before their ``repeat``.
 
         Args:
             seed: Together with the epoch, it decides the order.
