@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 
 import fsspec
@@ -12,7 +13,13 @@ import gpuload as gl
 from tests.helpers import plain, run
 from tests.loading.pipelines import ALL, build, write_source
 
-SETTINGS = {"alone": {}, "ranks": {"rank": 1, "world_size": 2}}
+RANKS = {"rank": 1, "world_size": 2}
+SETTINGS = {"alone": {}, "ranks": RANKS}
+DEALT = {
+    "dealt unevenly": RANKS | {"shard_by": "row_groups", "even": False},
+    "dealt in steps": RANKS | {"shard_by": "row_groups", "steps": 7},
+}
+DEALT_KINDS = "shuffle", "filtered bucket", "pack", "mix", "endless mix"
 
 
 def cached(source, path):
@@ -33,25 +40,29 @@ def indexed(source):
     }
 
 
-def _state_and_sequel(batches, options):
+def _state_and_sequel(batches, options, steps):
     loader = gl.Loader(batches, **options)
     loader.set_epoch(1)
     epoch = iter(loader)
-    next(epoch)
+    for _ in range(steps):
+        next(epoch)
     return {"state": loader.state_dict(), "batches": plain(epoch)}
 
 
 def record(folder):
     folder.mkdir()
     source = write_source(folder / "source")
-    lines = (
-        {"kind": kind, "setting": setting, **_state_and_sequel(build(kind, source), options)}
-        for kind in ALL
-        for setting, options in SETTINGS.items()
-    )
-    text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
-    (folder / "states.jsonl").write_text(text)
+    record_states(folder, source, ALL, SETTINGS, steps=1)
+    record_states(folder, source, DEALT_KINDS, DEALT, steps=3)
     record_cache_and_index(folder, source)
+
+
+def record_states(folder, source, kinds, settings, steps):
+    with (folder / "states.jsonl").open("a") as file:
+        for kind, (setting, options) in product(kinds, settings.items()):
+            found = _state_and_sequel(build(kind, source), options, steps)
+            line = {"kind": kind, "setting": setting, **found}
+            print(json.dumps(line, separators=(",", ":")), file=file)
 
 
 def record_cache_and_index(folder, source):

@@ -10,14 +10,15 @@ import pytest
 
 import gpuload as gl
 from gpuload.sources.parquet import Parquet
-from tests.formats.stored import SETTINGS, cached, indexed
+from tests.formats.stored import DEALT, SETTINGS, cached, indexed
 from tests.helpers import run
 from tests.loading.pipelines import build
 
 HERE = Path(__file__).parent
+SOURCE = HERE / "v1" / "source"
 SETS = sorted(path.parent for path in HERE.glob("v*/states.jsonl"))
 STATES = [
-    pytest.param(folder, case, id=f"{folder.name} {case['kind']} {case['setting']}")
+    pytest.param(case, id=f"{folder.name} {case['kind']} {case['setting']}")
     for folder in SETS
     for case in map(json.loads, (folder / "states.jsonl").read_text().splitlines())
 ]
@@ -25,7 +26,7 @@ STATES = [
 
 @pytest.fixture(params=["v1", "v2"])
 def stored(request, tmp_path):
-    shutil.copytree(HERE / "v1" / "source", tmp_path / "stored" / "source")
+    shutil.copytree(SOURCE, tmp_path / "stored" / "source")
     return shutil.copytree(HERE / request.param, tmp_path / "stored", dirs_exist_ok=True)
 
 
@@ -33,9 +34,9 @@ def forbid_decoding(monkeypatch):
     monkeypatch.setattr(Parquet, "read", lambda *_: pytest.fail("the files were decoded"))
 
 
-@pytest.mark.parametrize(("folder", "case"), STATES)
-def test_a_state_goes_on_with_the_batches_that_followed_it(folder, case):
-    loader = gl.Loader(build(case["kind"], folder / "source"), **SETTINGS[case["setting"]])
+@pytest.mark.parametrize("case", STATES)
+def test_a_state_goes_on_with_the_batches_that_followed_it(case):
+    loader = gl.Loader(build(case["kind"], SOURCE), **(SETTINGS | DEALT)[case["setting"]])
     loader.load_state_dict(case["state"])
     assert run(loader) == case["batches"]
 
