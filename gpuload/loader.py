@@ -232,6 +232,12 @@ class Loader(NotAnArray):
             ``decode_seconds``, ``collate_seconds`` and ``wait_seconds``. Only the last of these is
             time for which your loop stood still.
 
+            ``dropped`` counts the rows that ``drop_remainder`` left out, ``truncated`` those that
+            ``truncate`` or ``Padded`` cut short, and ``split`` those that ``pack`` cut into
+            several. These three are counted as the work is done, so they run ahead of your loop by
+            the prefetch. The ops before a cache count a row only as it is cached, and a
+            tokenizer's own truncation is not counted.
+
         Cost:
             None.
 

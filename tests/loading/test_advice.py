@@ -134,6 +134,14 @@ def test_stats_count_what_a_plain_loop_counts(seed, tmp_path):
         assert sum(each["dropped"] + each["rows"] for each in ranks) == len(lengths)
 
 
+def test_stats_count_the_ops_before_a_cache_once(tmp_path):
+    rows = gl.from_frame({"x": lists([1, 5, 2, 4])}).truncate("x", 3)
+    for kept, expected in (rows, 4), (rows.cache(), 2), (rows.cache(tmp_path / "kept"), 2):
+        loader = gl.Loader(kept.batch(2), prefetch=0)
+        assert run(loader) == run(loader)
+        assert loader.stats()["truncated"] == expected
+
+
 def test_explain_says_when_a_function_runs_only_to_count(tmp_path):
     rows = gl.from_frame({"x": lists([1, 2])})
     mapped = rows.map_rows(dict)
