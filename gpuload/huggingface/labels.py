@@ -84,12 +84,20 @@ def _padded_differently(batch: Mapping[str, Any], name: str) -> bool:
     """Whether a mask that has the shape of the tokens is still out of place."""
     chosen, real = batch[name] == 1, batch["attention_mask"].bool()
     wrong = (chosen & ~real).any()
-    if (lengths := batch.get(f"{name}_length")) is not None:
-        # By default a mask is padded on the right. Beside tokens that are padded on the left, each
-        # of its rows then ends at the column of its length, not at the last.
-        ends = chosen.cumsum(1).argmax(1) + 1 if chosen.numel() else lengths
-        telling = ~real[:, :1].all(1) & chosen.any(1)
-        wrong |= (lengths != real.sum(1)).any() | (
-            telling.any() & ((ends == lengths) | ~telling).all()
-        )
+    if (lengths := batch.get(f"{name}_length")) is not None and chosen.numel():
+        wrong |= (lengths != real.sum(1)).any() | _on_other_side(chosen, real, lengths)
     return bool(wrong)
+
+
+def _on_other_side(chosen: Any, real: Any, lengths: Any) -> Any:
+    """Whether a mask looks padded on the right, as by default, and the tokens on the left.
+
+    Its rows then all end equally far before the columns of their lengths. If they have one length,
+    that holds on either side, so they must end at that very column.
+    """
+    used = chosen.any(1)
+    first = used.long().argmax()
+    gaps = lengths - 1 - chosen.cumsum(1).argmax(1)
+    alike = ((gaps == gaps[first]) | ~used).all() & (gaps[first] >= 0)
+    telling = (gaps[first] == 0) | (used & (lengths != lengths[first])).any()
+    return alike & telling & (used & ~real[:, 0]).any()
