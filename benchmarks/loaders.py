@@ -17,12 +17,14 @@ from .workloads import Batch
 
 SLOW_PEERS = {"torch DataLoader": peers.torch_data_loader, "datasets": peers.hugging_face}
 HEADER = "workload", "loader", "rows/s", "epoch over decode", "speed-up over NumPy"
-HEADER += "first batch", "peak memory", "row groups in a batch"
+HEADER += "first batch", "peak over block_bytes", "row groups in a batch"
+BLOCK_BYTES = 256 << 20  # The default.
 
 
 def compare(name: str, folder: Path, options: argparse.Namespace) -> Iterator[list[Any]]:
     def ours() -> Iterator[Batch]:
-        yield from gl.Loader(workloads.pipeline(name, folder), "torch", device=options.device)
+        with gl.Loader(workloads.pipeline(name, folder), "torch", device=options.device) as loader:
+            yield from loader
 
     def theirs(peer: Any) -> Iterator[Batch]:
         batches = peer(name, folder)
@@ -34,8 +36,9 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> Iterator[li
     fast: dict[str, timing.Epoch] = {"gpuload": ours, "gpuload, a later epoch": kept.__iter__}
     fast["NumPy loop"] = partial(theirs, peers.numpy_stream)
     slow = {peer: partial(theirs, SLOW_PEERS[peer]) for peer in options.peers}
-    decode = {"bare decode": partial(peers.bare_decode, name, folder)}
-    times, audits = timing.interleaved(decode | fast, options.rounds), {}
+    limits: dict[str, timing.Epoch] = {"bare decode": partial(peers.bare_decode, name, folder)}
+    limits["copy"] = peers.plain_copy(sum(t.nbytes for batch in ours() for t in batch.values()))
+    times, audits = timing.interleaved(limits | fast, options.rounds), {}
     for loader, epoch in (fast | slow).items():
         waits: list[float] = []
         audits[loader] = timing.with_peak(partial(workloads.audit, _waited(epoch, waits), folder))
@@ -43,11 +46,18 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> Iterator[li
     if len({found[:2] for found, _ in audits.values()}) > 1:
         raise SystemExit(f"the loaders delivered different rows of {name}: {audits}")
 
-    for loader, ((rows, _, groups), peak) in audits.items():
+    (rows, _, _), _ = audits["gpuload"]
+    decode = times["bare decode"].total
+
+    def speeds(total: float) -> list[str]:
+        ratios = total / decode, times["NumPy loop"].total / total
+        return [f"{rows / total:,.0f}", *(f"{ratio:.2f}" for ratio in ratios)]
+
+    yield [name, "decode and a plain copy", *speeds(decode + times["copy"].total), "", "", ""]
+    for loader, ((_, _, groups), peak) in audits.items():
         first, total = times[loader]
-        ratios = total / times["bare decode"].total, times["NumPy loop"].total / total
-        shown = f"{rows / total:,.0f}", *(f"{ratio:.2f}" for ratio in ratios), f"{first:.2f} s"
-        yield [name, loader, *shown, f"{peak >> 20:,} MiB", f"{groups:.1f}"]
+        costs = f"{first:.2f} s", f"{peak / BLOCK_BYTES:.2f}", f"{groups:.1f}"
+        yield [name, loader, *speeds(total), *costs]
 
 
 def _waited(epoch: timing.Epoch, waits: list[float]) -> Iterator[Batch]:

@@ -139,6 +139,30 @@ def waiting(scale: float) -> Iterator[Row]:
     yield "waiting, where a step takes twice a batch's loading", f"{waited:.2%}", "under 2%"
 
 
+def python_steps(scale: float) -> Iterator[Row]:
+    """The loader's threads compete with such a step for the GIL."""
+
+    def spin(turns: int) -> None:
+        for _ in range(turns):
+            pass
+
+    turn = timing.interleaved({"spin": lambda: [spin(10**6)]}, 5)["spin"].total / 10**6
+    for name in workloads.BATCH_ROWS:
+        with (
+            workloads.written(name, scale) as folder,
+            loader(workloads.pipeline(name, folder)) as ours,
+        ):
+            epoch = timing.interleaved({"ours": ours.__iter__}, 3)["ours"].total
+            steps = [round(4 * epoch / len(ours) / turn)] * len(ours)
+
+            def fed(steps: list[int] = steps, ours: gl.Loader = ours) -> Iterator[None]:
+                return (spin(turns) for _, turns in zip(ours, steps, strict=True))
+
+            times = timing.interleaved({"fed": fed, "alone": partial(map, spin, steps)}, 3)
+        ratio = times["fed"].total / times["alone"].total
+        yield f"{name} under pure-Python steps, over those alone", f"{ratio:.2f}", "at most 1.15"
+
+
 def later_epochs(scale: float) -> Iterator[Row]:
     with workloads.written("tabular", scale) as folder:
         batches, ratios = workloads.pipeline("tabular", folder), []
@@ -174,6 +198,7 @@ def main() -> None:
         resuming,
         growth,
         waiting,
+        python_steps,
         later_epochs,
     )
     named = {measure.__name__: measure for measure in every}

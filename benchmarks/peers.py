@@ -26,7 +26,7 @@ def _open(path: str) -> Any:
 
 
 def bare_decode(name: str, folder: Path) -> Iterator[Any]:
-    """The limit: pyarrow decodes a row group on each core, and nothing is done with it."""
+    """pyarrow decodes a row group on each core, and nothing is done with it."""
 
     def decode(group: tuple[str, int]) -> Any:
         return _open(group[0]).read_row_group(group[1], use_threads=False)
@@ -34,6 +34,23 @@ def bare_decode(name: str, folder: Path) -> Iterator[Any]:
     groups = [(path, g) for path in files(folder) for g in range(_open(path).num_row_groups)]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         yield from pool.map(decode, groups)
+
+
+def plain_copy(nbytes: int) -> Callable[[], Iterator[Any]]:
+    """Copy so many bytes on every core, between buffers that are warm and larger than the cache."""
+    cores = pa.cpu_count()
+    buffers = np.ones((cores, 2, min(nbytes, 256 << 20) // cores), np.uint8)
+
+    def copy(pair: Any) -> None:
+        source, target = pair
+        for left in range(nbytes // cores, 0, -len(source)):
+            np.copyto(target[:left], source[:left])
+
+    def epoch() -> Iterator[Any]:
+        with ThreadPoolExecutor(cores) as pool:
+            yield from pool.map(copy, buffers)
+
+    return epoch
 
 
 def _plan(name: str, table: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
@@ -119,7 +119,7 @@ def several(name: str, value: Any, example: str) -> list[Any]:
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, Hashable) or value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 

@@ -75,7 +75,7 @@ class Loader(NotAnArray):
         *,
         device: str = "auto",
         reader: str = "auto",
-        prefetch: int = 2,
+        prefetch: int = 1,
         rank: int | None = None,
         world_size: int | None = None,
         even: bool = True,

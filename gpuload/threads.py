@@ -71,14 +71,18 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
     """Map in order; an interrupt wins, and then the earliest item's exception.
 
     Unlike an executor's, these threads end with the call and stop between two items, so that
-    neither a dropped loader nor the interpreter's exit waits for a queue of tasks.
+    neither a dropped loader nor the interpreter's exit waits for a queue of tasks. Where there are
+    more threads than items, each item may use its share of them.
     """
     results: list[Any] = [None] * len(items)
     failures: dict[int, BaseException] = {}
     waiting = iter(range(len(items)))
 
+    workers = max(min(threads or width(), len(items)), 1)
+    width_of_each = -(-width() // workers)
+
     def serve() -> None:
-        _width.set(1)
+        _width.set(width_of_each)
         for index in waiting:
             try:
                 checkpoint()
@@ -92,7 +96,7 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
         threading.Thread(
             target=contextvars.copy_context().run, args=(serve,), name="gpuload", daemon=True
         )
-        for _ in range(min(threads or width(), len(items)) - 1)
+        for _ in range(workers - 1)
     ]
     try:
         for helper in helpers:

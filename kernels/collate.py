@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from .addresses import LINE, fence, load, memcpy, prefetch, store, store_element, stream_line
-from .kernel import Ints, Kernel
+from .kernel import Ints, Kernel, on_host
 
 TARGET = 0  # Address, a multiple of 16.
 SOURCE = 1  # Address.
@@ -159,4 +159,15 @@ def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
             _write_mask(job)
         else:
             _copy_rows(job)
+    fence()
+
+
+@on_host
+def copy_ranges(ranges: Any) -> None:
+    """Copy each ``(target, source, bytes)`` past the cache."""
+    for target, source, size in ranges:
+        if size < _LONG_ROW:
+            memcpy(target, source, size)
+        else:
+            _stream(target, source, size, source + _LONG_ROW)
     fence()

@@ -1,4 +1,4 @@
-"""From columns to a table of rows, and from chosen rows of such a table back to columns."""
+"""From columns to a table of rows."""
 
 from typing import Any
 
@@ -6,21 +6,16 @@ import numpy as np
 from numba.extending import register_jitable
 
 from .addresses import (
-    LINE,
     divide,
-    fence,
     load,
     load_word,
-    prefetch,
     store,
     store_word,
-    stream_line,
     transpose_tile,
 )
 from .kernel import Ints, Kernel
 
 _ROWS_AT_ONCE = 64  # So that their lines stay in the nearest cache while the columns pass.
-_LOOK_AHEAD = 32  # Rows.
 
 
 @register_jitable(forceinline=True)
@@ -103,29 +98,3 @@ def interleave_vectors(
             _interleave_vectors(8 * i, 8 * threads, target, sources, count, rows, 2)
         else:
             _interleave_vectors(16 * i, 16 * threads, target, sources, count, rows, 1)
-
-
-@Kernel
-def split_rows(first: int, stop: int, targets: Ints, table: int, index: Ints, count: int) -> None:
-    """``targets[column][i] = table[index[i], column]`` on the CPU, for numbers of four bytes.
-
-    The range is whole lines of the targets, and ``count`` is a multiple of four.
-    """
-    pitch, room = 4 * count, 4 * _ROWS_AT_ONCE
-    staging = np.empty(count * room, np.uint8)
-    for start in range(first, stop, _ROWS_AT_ONCE):
-        staged, end = np.int64(staging.ctypes.data), min(start + _ROWS_AT_ONCE, stop)
-        for i in range(start, end, 4):
-            for ahead in range(i + _LOOK_AHEAD, min(i + _LOOK_AHEAD + 4, stop)):
-                prefetch(table + pitch * index[ahead])
-            a, b = table + pitch * index[i], table + pitch * index[i + 1]
-            c, d = table + pitch * index[i + 2], table + pitch * index[i + 3]
-            for at in range(0, pitch, 16):
-                to = staged + _ROWS_AT_ONCE * at + 4 * (i - start)
-                columns = to, to + room, to + 2 * room, to + 3 * room
-                transpose_tile(columns, (a + at, b + at, c + at, d + at))
-        for column in range(count):
-            for at in range(0, 4 * (end - start), LINE):
-                stream_line(targets[column] + 4 * start + at, staged + room * column + at)
-    fence()
-    staging[0] = 0  # Only its address was in use, which would not have kept it alive.

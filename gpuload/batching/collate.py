@@ -24,7 +24,6 @@ from .collators import Collator
 from .layouts import SEGMENTS, Dense, Layout, Padded, Ragged, Sparse
 from .shapes import Nest, measure
 from .slab import Slab, SlabWriter
-from .table import Table
 
 MAX_BATCH_BYTES = 8 << 30
 
@@ -90,10 +89,9 @@ class Collation:
         plain = {name: c for name, c in block.stored.items() if self._is_plain(c, name)}
         columns = block.without(plain).columns()
         in_order = cache(partial(device.xp.arange, block.rows, dtype=np.int64))
-        tables = Table.where_faster(block.select(plain), edges)
-        parts: list[Collator] = [*tables]
+        parts: list[Collator] = []
         unmeasured: dict[Nest, Callable[[], Collator]] = {}
-        for name, field in block.without([n for t in tables for n in t.types]).schema.items():
+        for name, field in schema.items():
             layout = self.layouts.get(name)
             if (tensor := layouts.as_tensor(field, layout)) is None:
                 nest, alone = Nest(device, columns[name], edges), {name: columns[name]}

@@ -24,7 +24,6 @@ class Device(ABC):
     name: str
     xp: Any
     slab_bytes: int  # How much collated output one launch should fill.
-    gathers_by_row = False  # Whether many shuffled columns are worth transposing to a table first.
 
     @abstractmethod
     def working(self, label: str) -> AbstractContextManager[None]:

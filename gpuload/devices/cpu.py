@@ -1,4 +1,4 @@
-"""The CPU: NumPy arrays in Arrow's memory pool, and kernels on a few threads."""
+"""The CPU: NumPy arrays in pooled memory, and kernels on a few threads."""
 
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
@@ -11,23 +11,26 @@ from .. import threads
 from ..kernels import collate
 from ..kernels.kernel import Kernel
 from .base import Array, Device, Host
+from .pool import Pool
 
 _ITEMS_PER_TASK = 1 << 18
 _BYTES_PER_TASK = 4 << 20
+_POOLED_BYTES = 256 << 10
 
 
 class Cpu(Device):
     name = "cpu"
     xp = np
     slab_bytes = 64 << 20
-    gathers_by_row = True
+    _pool = Pool()
 
     def working(self, label: str) -> AbstractContextManager[None]:
         return nullcontext()
 
     def allocate(self, nbytes: int) -> Array:
-        # Arrow's pool aligns to 64 bytes and recycles pages; fresh pages cost more than a copy.
-        return np.frombuffer(pa.allocate_buffer(nbytes), np.uint8)
+        if nbytes >= _POOLED_BYTES:
+            return self._pool.allocate(nbytes)
+        return np.frombuffer(pa.allocate_buffer(nbytes), np.uint8)  # Aligned to 64 bytes.
 
     def address(self, array: Array) -> int:
         return array.ctypes.data
@@ -74,7 +77,15 @@ class Cpu(Device):
 
         return psutil.virtual_memory().available
 
+    def open(self, loader: object) -> None:
+        self._pool.users.add(loader)
+
+    def close(self, loader: object) -> None:
+        self._pool.users.discard(loader)
+        self.release()
+
     def release(self) -> None:
+        self._pool.release()
         pa.default_memory_pool().release_unused()
 
     def __reduce__(self) -> str:

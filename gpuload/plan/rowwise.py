@@ -9,15 +9,17 @@ import numpy as np
 
 from .. import tally
 from ..columns.block import Block, concat, empty
-from ..devices import Host
+from ..devices import CPU, Host
 from ..errors import DataError
-from ..ops.op import FlatMapOp, RowOp, Wanted
+from ..ops.op import FlatMapOp, Op, RowOp, Wanted
 from ..schema import Schema
+from ..sources.reading import Then
 from ..sources.sizes import grouped
 from . import decisions
 from .fragments import Fragment, Span, Uncounted, edges_of
 from .memo import MEMO, Fact
 from .planner import Names, Planner, Spans
+from .sources import ScanPlanner
 
 _OFFSETS = Fact[tuple[int, Host]]()
 _MOST_UNREAD = 256  # A resumed run never reads the first ones.
@@ -32,7 +34,26 @@ class RowPlanner(Planner[RowOp]):
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         if wanted == frozenset():
             return self.upstream.stream(spans, wanted)
-        return self.applied(self.fetch(spans, wanted))
+        return self._fused(spans, wanted) or self.applied(self.fetch(spans, wanted))
+
+    def _fused(self, spans: Spans, wanted: Wanted) -> Iterator[Block] | None:
+        """On a CPU, the built-in ops that directly follow a scan run in its decoding threads."""
+        planner: Planner[Op] = self
+        ops, fields = list[RowOp](), self.node.schema or Schema()
+        like = {name: name for name, field in fields.items() if None in field.shape}
+        while isinstance(planner, RowPlanner) and not planner.op.costly:
+            ops.insert(0, planner.op)
+            like = {name: s[0] for name, at in like.items() if (s := planner.sources([at]))}
+            wanted, planner = planner.needs(wanted), planner.upstream
+        if not (ops and self.device is CPU and isinstance(planner, ScanPlanner)):
+            return None
+
+        def apply(block: Block) -> Block:
+            for op in ops:
+                block = op.apply(block, self.context)
+            return block
+
+        return planner.stream(spans, wanted, Then(apply, like))
 
     def take(self, rows: Host, wanted: Wanted, number: int) -> Block:
         return concat(self.device, list(self.applied(self.fetch_rows(rows, wanted, number))))

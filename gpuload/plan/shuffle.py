@@ -11,6 +11,7 @@ from itertools import groupby
 import numpy as np
 
 from ..columns.block import Block
+from ..columns.locality import localized
 from ..columns.spans import ranges
 from ..devices import CPU, Array, Device, Host
 from ..formats import randomness
@@ -60,8 +61,8 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
                 yield fragment
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        block = self.whole(self.upstream.stream(_sources(spans), wanted), "shuffle")
-        yield block.take(order_of(self.device, spans))
+        parts = self.upstream.stream(_sources(spans), wanted)
+        yield localized([self.whole(parts, "shuffle").take(order_of(self.device, spans))])
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         def upstream(spans: Spans, ordered: bool) -> list[Host]:

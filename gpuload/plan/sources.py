@@ -11,6 +11,7 @@ from ..formats import estimates
 from ..ops.frame import Frame, Generate
 from ..ops.op import Wanted
 from ..ops.scan import Scan
+from ..sources.reading import Then
 from ..sources.row_groups import Rows
 from .fragments import Fragment
 from .memo import MEMO, Fact
@@ -28,9 +29,9 @@ class ScanPlanner(Planner[Scan]):
         found = (Fragment(r, nbytes, r.stop - r.start, group) for r, nbytes, group in extents)
         return iter(MEMO.learn(self.node, _ROW_GROUPS, lambda: list(found)))
 
-    def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+    def stream(self, spans: Spans, wanted: Wanted, then: Then | None = None) -> Iterator[Block]:
         parts = [span.fragment.origin_as(Rows).part(span.start, span.end) for span in spans]
-        return self.op.source.read(self.context, parts, wanted, self.part_bytes)
+        return self.op.source.read(self.context, parts, wanted, self.part_bytes, then)
 
 
 class Place(NamedTuple):

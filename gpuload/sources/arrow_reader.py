@@ -1,20 +1,18 @@
 """Decoding Parquet on the host, with Arrow."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from .. import threads
 from ..columns.block import Block
 from ..devices import CPU
-from ..schema import Field
 from .by_column import batches
 from .cursor import Cursor
 from .decoding import fits_at_once
 from .footers import File
 from .row_groups import Rows
-from .shelf import Shelf
 
 _GROUPS_FETCHED_AT_ONCE = 16
 
@@ -36,20 +34,21 @@ class ArrowReader:
     def close(self) -> None:
         self._cursors.clear()
 
-    def read(self, requests: Sequence[Request], joined: Mapping[str, Field]) -> list[list[Block]]:
+    def read(
+        self, requests: Sequence[Request], finish: Callable[[int, list[Block]], list[Block]]
+    ) -> list[list[Block]]:
         """Decode each request to one or more blocks, a row group to a thread.
 
-        ``joined`` names leaves that all the files have, and whose blocks will be concatenated.
+        That thread also calls ``finish``, with the request's number and its blocks.
         """
         parts = [request.rows for request in requests]
-        shelf, numbers = Shelf(parts, joined), range(len(parts))
-        tasks = [list(same) for _, same in groupby(numbers, lambda number: parts[number][:2])]
+        tasks = [list(same) for _, same in groupby(range(len(parts)), lambda n: parts[n][:2])]
         remote = parts[0].file.storage.remote
         width = max(threads.width(), _GROUPS_FETCHED_AT_ONCE) if remote else threads.width()
-        width_of_each = 1 if remote else -(-width // len(tasks))
 
         def decode(task: list[int]) -> list[list[Block]]:
-            return [shelf.put(n, self._read(requests[n], width_of_each)) for n in task]
+            width_of_each = 1 if remote else threads.width()
+            return [finish(n, self._read(requests[n], width_of_each)) for n in task]
 
         decoded = [blocks for task in threads.parallel(decode, tasks, width) for blocks in task]
         files = list(dict.fromkeys(part.file for part in parts))

@@ -21,7 +21,7 @@ from .catalog import Catalog
 from .discovery import Found, discover
 from .footers import File, blaming, open_files
 from .origins import Locate, Origin
-from .reading import Reading
+from .reading import Reading, Then
 from .row_groups import Extent, Rows
 from .storage import Storage, locate
 
@@ -84,7 +84,12 @@ class Parquet:
         return digest(*files, [group for _, group in self.groups])
 
     def read(
-        self, context: Context, parts: list[Rows], wanted: frozenset[str] | None, limit: float
+        self,
+        context: Context,
+        parts: list[Rows],
+        wanted: frozenset[str] | None,
+        limit: float,
+        then: Then | None = None,
     ) -> Iterator[Block]:
         """Decode the ``wanted`` columns, or all, as blocks of about ``limit`` bytes at most.
 
@@ -96,7 +101,7 @@ class Parquet:
         reader = context.held(self, ArrowReader)
         context.checks.update(part.file.check_unchanged for part in parts)
         self.decoded.update((part.file, part.group) for part in parts)
-        return Reading(context, reader, parts, fields, self.locate).blocks(limit)
+        return Reading(context, reader, parts, fields, self.locate, then).blocks(limit)
 
 
 class Query(NamedTuple):

@@ -1,7 +1,7 @@
 """One read of some rows: choosing each column's reader, and joining what the readers give."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -22,7 +22,15 @@ from .footers import File
 from .origins import Constant, Locate, Origin, Stored, completed, promoted
 from .readers import HIDDEN_SIZE, why_not_cudf
 from .row_groups import Rows
+from .shelf import Shelf
 from .spark import Vector
+
+
+class Then(NamedTuple):
+    """Work on a CPU that the decoding threads do, on each row group while it is in the cache."""
+
+    apply: Callable[[Block], Block]
+    lengths_like: Mapping[str, str]  # For some of its list columns, the input of the same lengths.
 
 
 class _Part(NamedTuple):
@@ -63,27 +71,31 @@ class Reading:
         parts: list[Rows],
         fields: Schema,
         locate: Locate,
+        then: Then | None = None,
     ) -> None:
         self._context, self._reader, self._parts, self._fields = context, reader, parts, fields
-        self._locate = locate
+        self._locate, self._then = locate, then
         self._origins = {
             file: {name: locate(file, name, field) for name, field in fields.items()}
             for file in dict.fromkeys(part.file for part in parts)
         }
         self._constants, self._on_host = Schema(), Schema()
         self._on_gpu: dict[str, str] = {}  # From a leaf's name to its column's.
-        self._joined = Schema()  # The leaves that every file has for a column of the host.
+        self._leaf_of: dict[str, str] = {}  # For a column of the host, if every file has the same.
         for name, field in fields.items():
             origins = [each[name] for each in self._origins.values()]
             leaf = _one_leaf(origins)
-            if all(isinstance(origin, Constant) for origin in origins):
+            if then is None and all(isinstance(origin, Constant) for origin in origins):
                 self._constants[name] = field
             elif self._for_cudf(name, origins) and leaf is not None:
                 self._on_gpu[leaf] = name
             else:
                 self._on_host[name] = field
                 if leaf is not None:
-                    self._joined[leaf] = field
+                    self._leaf_of[name] = leaf
+        if then is not None:
+            known, like = self._leaf_of, then.lengths_like.items()
+            self._leaf_of = {name: known[source] for name, source in like if source in known}
         self._leaves = {
             file: tuple(dict.fromkeys(leaf for n in self._on_host for leaf in origins[n].leaves))
             for file, origins in self._origins.items()
@@ -124,14 +136,7 @@ class Reading:
                 yield _Part(share, estimate / pieces)
 
     def _measured(self, parts: list[_Part], limit: float) -> Iterator[tuple[_Decoded, int]]:
-        for number, start, leaves in self._decoded(parts, limit):
-            file = parts[number].rows.file
-            try:
-                block = (
-                    completed(leaves, self._origins[file], self._on_host) if leaves.rows else leaves
-                )
-            except DataError as error:
-                raise DataError(f"in {file.path}, {error}") from None
+        for number, start, block in self._decoded(parts, limit):
             for first, stop, size in sizes.cuts(block, limit):
                 yield _Decoded(number, start + first, block.slice(first, stop)), size
 
@@ -141,10 +146,17 @@ class Reading:
             Request(rows, self._leaves[rows.file], max(2 * estimate, limit / len(parts)))
             for rows, estimate in parts
         ]
+        shelf = Shelf([part.rows for part in parts], self._leaf_of)
+
+        def shelve(number: int, blocks: list[Block]) -> list[Block]:
+            return shelf.put(number, self._finished(parts[number].rows.file, blocks))
+
         if any(request.leaves for request in requests):
-            waiting = self._reader.read(requests, self._joined)
+            waiting = self._reader.read(requests, shelve)
         else:
-            waiting = [[Block(CPU, {}, rows.stop - rows.start)] for rows, _ in parts]
+            waiting = [
+                shelve(n, [Block(CPU, {}, r.stop - r.start)]) for n, (r, _) in enumerate(parts)
+            ]
         for number, (rows, leaves, _) in enumerate(requests):
             blocks, done, count = waiting.pop(0), 0, rows.stop - rows.start
             while True:
@@ -153,7 +165,18 @@ class Reading:
                     done += block.rows
                 if done == count:
                     break
-                (blocks,) = self._reader.read([Request(rows.part(done, count), leaves, limit)], {})
+                rest = Request(rows.part(done, count), leaves, limit)
+                blocks = self._finished(rows.file, *self._reader.read([rest], lambda _, b: b))
+
+    def _finished(self, file: File, blocks: list[Block]) -> list[Block]:
+        """Make the dataset's columns of a file's leaves."""
+        try:
+            blocks = [completed(b, self._origins[file], self._on_host) for b in blocks if b.rows]
+        except DataError as error:
+            raise DataError(f"in {file.path}, {error}") from None
+        if self._then is None:
+            return blocks
+        return [block.holding(block.columns()) for block in map(self._then.apply, blocks)]
 
     def _assembled(self, parts: list[Rows], decoded: list[_Decoded]) -> Block:
         device, covered = self._context.device, []
@@ -169,6 +192,8 @@ class Reading:
             read = cudf_reader.read(device, covered, list(self._on_gpu))
             named = [promoted(each.renamed(self._on_gpu), self._fields) for each in read]
             block = block.merged(concat(device, named))
+        if self._then is not None:
+            return concat(CPU, [each.block for each in decoded])
         if self._on_host:
             block = block.merged(concat(CPU, [each.block for each in decoded]).to(device))
         return block.select(self._fields)

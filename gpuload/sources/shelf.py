@@ -4,6 +4,7 @@ A row group's values move while they are still in the cache, Arrow reuses their 
 next one, and joining the row groups copies nothing.
 """
 
+import threading
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
@@ -12,58 +13,71 @@ import numpy as np
 from ..columns.block import Block
 from ..columns.column import Column, Values, levels, with_leaf
 from ..devices import CPU, Host
-from ..schema import Field, is_object, storage
+from ..kernels.collate import copy_ranges
+from ..schema import is_object
 from .row_groups import Rows
+
+_Range = tuple[int, int, int]  # A target, a source and a size, in bytes.
 
 
 class Shelf:
-    def __init__(self, parts: Sequence[Rows], fields: Mapping[str, Field]) -> None:
-        self._fields = fields
-        self._arrays: dict[str, tuple[Host, list[int]]] = {}
-        for name, field in fields.items() if len(parts) > 1 else ():
-            if (sizes := _sizes(parts, name, field)) is not None:
-                edges = list(accumulate(sizes, initial=0))
-                item = tuple(size for size in field.shape if size is not None)
-                self._arrays[name] = CPU.empty((edges[-1], *item), storage(field.type)), edges
+    """``leaves`` names, for some list columns, the leaf of every file that has as many values."""
+
+    def __init__(self, parts: Sequence[Rows], leaves: Mapping[str, str]) -> None:
+        self._parts, self._leaves, self._lock = parts, leaves, threading.Lock()
+        self._rows = list(accumulate((part.stop - part.start for part in parts), initial=0))
+        self._arrays: dict[str, tuple[Host, list[int]]] | None = None
 
     def put(self, part: int, blocks: list[Block]) -> list[Block]:
-        """Return a part's blocks with their values moved here."""
-        moved, done = [], 0
+        """Return a part's blocks, which all have the same columns, with their values moved here."""
+        if len(self._parts) < 2:
+            return blocks
+        moved, ranges, done = [], list[_Range](), 0
         for block in blocks:
             columns = dict(block.stored)
-            for name, (array, edges) in self._arrays.items():
-                field = self._fields[name]
+            for name, (array, edges) in self._arrays_like(block).items():
                 # Only the first block of a list column has a known place.
-                if (
-                    name in columns
-                    and columns[name].field == field
-                    and not (done and None in field.shape)
-                ):
-                    columns[name] = _moved(
-                        columns[name], array[edges[part] + done : edges[part + 1]]
-                    )
+                if not done or edges is self._rows:
+                    room = array[edges[part] + done : edges[part + 1]]
+                    columns[name] = _moved(columns[name], room, ranges)
             moved.append(block.holding(columns))
             done += block.rows
+        copy_ranges(np.array(ranges, np.int64).reshape(-1, 3))
         return moved
 
+    def _arrays_like(self, block: Block) -> dict[str, tuple[Host, list[int]]]:
+        with self._lock:
+            if self._arrays is None:
+                self._arrays = {}
+                for name, column in block.stored.items():
+                    if (edges := self._edges(name, column)) is not None:
+                        data = levels(column)[1].data
+                        array = CPU.empty((edges[-1], *data.shape[1:]), data.dtype)
+                        self._arrays[name] = array, edges
+            return self._arrays
 
-def _sizes(parts: Sequence[Rows], name: str, field: Field) -> list[int] | None:
-    """How many values each part has at most, where the footers tell."""
-    if is_object(field.type):
-        return None
-    if None not in field.shape:
-        return [part.stop - part.start for part in parts]
-    if any(field.shape) or any(part.stop - part.start < part.group_rows for part in parts):
-        return None
-    return [part.file.chunks(part.group, [name])[0].num_values for part in parts]
+    def _edges(self, name: str, column: Column) -> list[int] | None:
+        """Where each part's values begin, if the footers tell how many it has at most."""
+        if isinstance(column, Values):
+            return self._rows
+        field, parts = column.field, self._parts
+        if is_object(field.type) or any(field.shape) or name not in self._leaves:
+            return None
+        if any(part.stop - part.start < part.group_rows for part in parts):
+            return None
+        chunks = (part.file.chunks(part.group, [self._leaves[name]])[0] for part in parts)
+        return list(accumulate((chunk.num_values for chunk in chunks), initial=0))
 
 
-def _moved(column: Column, room: Host) -> Column:
+def _moved(column: Column, room: Host, ranges: list[_Range]) -> Column:
+    """The column as it is once the range that this adds has been copied."""
     lists, values = levels(column)
-    count, valid = len(values), values.valid
-    if count > len(room) or values.data.shape[1:] != room.shape[1:]:
+    data, valid = values.data, values.valid
+    count = len(data)
+    if count > len(room) or (data.shape[1:], data.dtype) != (room.shape[1:], room.dtype):
         return column
-    room[:count] = values.data
+    assert data.flags.c_contiguous
+    ranges.append((CPU.address(room), CPU.address(data), data.nbytes))
     if not lists:
         return Values(room[:count], values.type, valid)
     room[count:] = 0  # A footer also counts the empty lists.

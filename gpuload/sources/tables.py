@@ -25,6 +25,7 @@ from .mapping import Match, Matched, table_schema
 from .origins import Constant, Origin, Stored
 from .parquet import Parquet, Query
 from .pruning import may_pass
+from .reading import Then
 from .row_groups import Extent, Rows
 from .storage import Storage
 
@@ -194,16 +195,22 @@ class Table(Parquet):
                 yield extent._replace(rows=rows._replace(start=start, stop=stop))
 
     def read(
-        self, context: Context, parts: list[Rows], wanted: frozenset[str] | None, limit: float
+        self,
+        context: Context,
+        parts: list[Rows],
+        wanted: frozenset[str] | None,
+        limit: float,
+        then: Then | None = None,
     ) -> Iterator[Block]:
         if not any(part[:2] in self._deleted for part in parts):
-            yield from super().read(context, parts, wanted, limit)
+            yield from super().read(context, parts, wanted, limit, then)
             return
         stored, masks = zip(*map(self._stored, parts), strict=True)
         kept = np.concatenate(masks)
         for block in super().read(context, list(stored), wanted, limit):
             here, kept = kept[: block.rows], kept[block.rows :]
-            yield block if here.all() else block.take(block.device.upload(np.flatnonzero(here)))
+            left = block if here.all() else block.take(block.device.upload(np.flatnonzero(here)))
+            yield left if then is None else then.apply(left)  # It must not see a deleted row.
 
     def _stored(self, part: Rows) -> tuple[Rows, Host]:
         """The stored rows that hold these remaining ones, and which of them remain."""

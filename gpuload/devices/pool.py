@@ -1,0 +1,59 @@
+"""Large host buffers, which are kept for reuse while a loader is open.
+
+The system clears every fresh page, which costs more than copying into it, and general allocators
+return large buffers to the system at once. A buffer is reused only when no view of it is left.
+"""
+
+import mmap
+import weakref
+from contextlib import suppress
+
+import numpy as np
+
+from .base import Host
+
+_SPARE = 32 << 20  # Idle bytes that stay when a request finds nothing of its size.
+
+
+class Pool:
+    """It takes no lock, since a buffer may come back in any thread, in the middle of any call."""
+
+    def __init__(self) -> None:
+        self.users = weakref.WeakSet[object]()
+        self._idle: dict[int, mmap.mmap] = {}  # The most recently used is the last.
+
+    def allocate(self, nbytes: int) -> Host:
+        buffer = self._reused(nbytes) or self._fresh(nbytes)
+        array = np.frombuffer(buffer, np.uint8, nbytes)
+        weakref.finalize(array, self._give_back, buffer).atexit = False
+        return array
+
+    def _reused(self, nbytes: int) -> mmap.mmap | None:
+        newest_first = reversed(self._idle.copy().values())
+        fitting = [each for each in newest_first if nbytes <= len(each) < 2 * nbytes]
+        for buffer in sorted(fitting, key=len):
+            if self._idle.pop(id(buffer), None) is not None:
+                return buffer
+        return None
+
+    def _fresh(self, nbytes: int) -> mmap.mmap:
+        """Let go of as many idle bytes first, so that the pool adds little to the peak."""
+        idle = list(self._idle.copy().values())
+        excess = min(nbytes, sum(map(len, idle)) - _SPARE)
+        while excess > 0 and idle:
+            excess -= len(self._idle.pop(id(idle.pop(0)), b""))
+        unit = 1 << max(nbytes.bit_length() - 4, 12)  # Similar requests get the same size.
+        try:
+            buffer = mmap.mmap(-1, (nbytes // unit + 1) * unit, mmap.MAP_PRIVATE)
+        except (OSError, OverflowError):
+            raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None
+        with suppress(AttributeError, OSError):  # Only Linux has huge pages on request.
+            buffer.madvise(mmap.MADV_HUGEPAGE)
+        return buffer
+
+    def _give_back(self, buffer: mmap.mmap) -> None:
+        if self.users:
+            self._idle[id(buffer)] = buffer
+
+    def release(self) -> None:
+        self._idle.clear()
