@@ -28,8 +28,6 @@ BLOCK = re.compile(
 )
 NOT_CODE = ("", "text", "json", "toml", "yaml")
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-# Their examples do not make their own data yet.
-FRAGMENTARY = "api"
 
 
 def run_python(code, namespace, *, dry):
@@ -73,8 +71,6 @@ def own_folder_and_environment(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_page_runs_and_prints_what_it_shows(page):
-    if page.stem in FRAGMENTARY.split():
-        pytest.skip("its examples do not make their own data")
     found = list(differences(page))
     if found and os.environ.get("GPULOAD_WRITE_OUTPUTS"):
         text = page.read_text()

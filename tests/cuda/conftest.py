@@ -18,7 +18,7 @@ _CAN_RUN = {
     "test_cudf_*.py": find_spec("cudf"),
     "test_real_data.py": os.environ.get("GPULOAD_TEST_DATA"),
 }
-collect_ignore = ["standins"]
+collect_ignore = ["standins", "main_job.py"]
 collect_ignore_glob = [files for files, can_run in _CAN_RUN.items() if not can_run]
 
 

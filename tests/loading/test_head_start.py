@@ -35,9 +35,9 @@ def has_head_start(loader):
 def test_the_first_block_of_the_next_epoch_is_read_early_and_once(path, monkeypatch):
     read, rows = Parquet.read, []
 
-    def counting(self, context, parts, wanted, limit):
+    def counting(self, context, parts, *rest):
         rows.append(sum(part.stop - part.start for part in parts))
-        return read(self, context, parts, wanted, limit)
+        return read(self, context, parts, *rest)
 
     monkeypatch.setattr(Parquet, "read", counting)
     with gl.Loader(gl.read_parquet(path, block_bytes=160).batch(10)) as loader:

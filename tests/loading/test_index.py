@@ -13,9 +13,9 @@ from tests.helpers import run, write
 def reads(monkeypatch):
     read, wanted_each = Parquet.read, []
 
-    def noting(self, run, spans, wanted, limit):
+    def noting(self, run, spans, wanted, *rest):
         wanted_each.append(wanted)
-        return read(self, run, spans, wanted, limit)
+        return read(self, run, spans, wanted, *rest)
 
     monkeypatch.setattr(Parquet, "read", noting)
     return wanted_each

@@ -97,9 +97,9 @@ def test_shares_change_with_the_epoch(tmp_path, group_rows):
 def test_a_rank_decodes_only_its_share(tmp_path, monkeypatch):
     read, rows = Parquet.read, []
 
-    def counting(self, context, parts, wanted, limit):
+    def counting(self, context, parts, *rest):
         rows.extend(part.stop - part.start for part in parts)
-        return read(self, context, parts, wanted, limit)
+        return read(self, context, parts, *rest)
 
     monkeypatch.setattr(Parquet, "read", counting)
     batches = gl.read_parquet(write(tmp_path, {"x": range(1000)}, group_rows=10)).shuffle().batch(9)

@@ -133,9 +133,9 @@ def test_resuming_late_decodes_only_the_blocks_in_hand(tmp_path, monkeypatch, ba
     list(itertools.islice(loader, len(loader) - 2))
     read, rows = Parquet.read, []
 
-    def counting(self, context, parts, wanted, limit):
+    def counting(self, context, parts, *rest):
         rows.extend(part.stop - part.start for part in parts)
-        return read(self, context, parts, wanted, limit)
+        return read(self, context, parts, *rest)
 
     monkeypatch.setattr(Parquet, "read", counting)
     assert len(run(restored(saved(loader), make(), **options))) == 2

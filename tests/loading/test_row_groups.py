@@ -19,6 +19,7 @@ REFUSED = {
     "flatten in turns": "needs rows that other ranks have",
     "with_row_index": "counting the rows of filter",
     "uniform shuffle": "counting the rows of filter",
+    "window, uniformly shuffled": "counting the rows of window",
 }
 
 

@@ -148,6 +148,12 @@ def test_deletion_vectors_keep_len_ranks_and_resume_exact(tmp_path, seed):
     assert_rows(filtered, delta_rows(tmp_path / "a b%", where="id > 70"))
 
 
+def test_no_op_sees_a_deleted_row(tmp_path):
+    write(tmp_path, numbered(120, 130), configuration=VECTORS)
+    delete_in_delta(tmp_path, {128, 129})
+    assert ids(gl.read_delta(tmp_path).cast(id="int8")) == list(range(120, 128))
+
+
 def test_len_decodes_nothing_despite_deletes(tmp_path, opened):
     write(tmp_path, numbered(0, 50), configuration=VECTORS)
     delete_in_delta(tmp_path, set(range(10, 30)))

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import gpuload as gl
+from gpuload.formats.checksums import sealed
 from gpuload.formats.identity import digest
 from gpuload.sources import failures
 from tests.helpers import run
@@ -232,7 +233,8 @@ def test_a_state_and_a_cache_of_format_1_know_a_url_by_its_query(site, tmp_path)
     assert ids(rows.cache(tmp_path)) == ROWS * 2
     manifest = json.loads((tmp_path / "gpuload-manifest.json").read_text())
     manifest["pipeline"]["data"] = former
-    (tmp_path / "gpuload-manifest.json").write_text(json.dumps(manifest))
+    del manifest["checksum"]
+    (tmp_path / "gpuload-manifest.json").write_bytes(sealed(manifest))
     site.requests.clear()
     assert ids(rows.cache(tmp_path)) == ROWS * 2
     assert not site.requests
