@@ -191,12 +191,15 @@ def from_frame(data: Any, *, block_bytes: int = BLOCK_BYTES) -> Dataset:
     return Dataset(Node.of(frame))
 
 
-def from_rows(rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> Dataset:
+def from_rows(
+    rows: Iterable[Any] | Callable[[], Iterable[Any]], *, block_bytes: int = BLOCK_BYTES
+) -> Dataset:
     """Make a dataset of Python objects.
 
     Args:
         rows: A sequence of dicts or dataclasses, or a function that returns a fresh iterator of
             them for each pass.
+        block_bytes: How much is worked on at once, as for ``read_parquet``.
 
     Returns:
         The rows, with their types inferred from the values. NumPy arrays of one shape become a
@@ -208,17 +211,18 @@ def from_rows(rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> Dataset:
 
     Cost:
         A sequence is converted to columns at the call. An iterator is read 1,024 rows at a time,
-        into blocks of at most 65,536 rows. ``window``, ``len`` and several ranks keep all of an
-        iterator's rows in memory for the pass.
+        and each row counts as at least 4 KiB of a block. ``window``, ``len`` and several ranks keep
+        all of an iterator's rows in memory for the pass.
 
     Examples:
         >>> import gpuload as gl, numpy as np
         >>> gl.from_rows([{"point": np.zeros(3), "tags": [1, 2]}]).schema
         {'point': float64[3], 'tags': int64[?]}
     """
+    block_bytes = whole("block_bytes", block_bytes)
     if callable(rows):
-        return Dataset(Node.of(Generate(rows)))
-    return Dataset(Node.of(Frame("from_rows", memory.from_rows(rows), BLOCK_BYTES)))
+        return Dataset(Node.of(Generate(rows, block_bytes)))
+    return Dataset(Node.of(Frame("from_rows", memory.from_rows(rows), block_bytes)))
 
 
 def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, seed: int = 0) -> Dataset:

@@ -47,13 +47,17 @@ class Generate(Op):
     """Rows from a new iterator in each pass."""
 
     function: Callable[[], Iterable[object]]
+    block_bytes: int
 
     @property
     def signature(self) -> str:
-        return call("from_rows", self.function)
+        chosen = (
+            None if self.block_bytes == BLOCK_BYTES else self.block_bytes
+        )  # As format 1 has it.
+        return call("from_rows", self.function, block_bytes=chosen)
 
     def functions(self) -> list[Callable[..., object]]:
         return [self.function]
 
     def output(self, inputs: Sequence[Node]) -> tuple[None, Traits]:
-        return None, Traits(BLOCK_BYTES, stable=False, listable=False)
+        return None, Traits(self.block_bytes, stable=False, listable=False)

@@ -143,21 +143,36 @@ class Planner(ABC, Generic[OpT]):
     def read(self, spans: Spans, wanted: Wanted) -> Block:
         return concat(self.device, list(self.stream(spans, wanted)))
 
-    def whole(self, parts: Iterable[Block], user: object) -> Block:
-        """Join the parts of a block for a ``user`` that cannot work through them one by one."""
-        parts, block_bytes = list(parts), self.traits.block_bytes
-        nbytes = sum(part.nbytes for part in parts) if len(parts) > 1 else 0
-        if nbytes > _TOLERATED_GROWTH * self.part_bytes:
+    def whole(self, parts: Iterable[Block], user: str, spans: Spans = ()) -> Block:
+        """Join the parts of a block for a ``user`` that cannot work through them one by one.
+
+        Given the ``spans`` that the parts come from, it warns before the memory has run out.
+        """
+        held, nbytes, rows, most = list[Block](), 0, 0, _TOLERATED_GROWTH * self.part_bytes
+        rest = iter(parts)
+        for part in rest:
+            held.append(part)
+            nbytes, rows = nbytes + part.nbytes, rows + part.rows
+            if len(held) > 1 and nbytes > most and (estimate := _estimate(spans, rows)):
+                self._warn_of_growth(user, nbytes / estimate)
+                return concat(self.device, [*held, *rest])
+        if len(held) > 1 and nbytes > most:
+            self._warn_of_growth(user, nbytes / self.traits.block_bytes)
+        return concat(self.device, held)
+
+    def _warn_of_growth(self, user: str, growth: float) -> None:
+        if growth > 1:
             self.warn(
                 f"{user} holds far more than block_bytes",
-                f"a block has grown to {nbytes >> 20} MiB since it was sized. "
-                f"Pass block_bytes={max(block_bytes**2 // nbytes, 1)} to get blocks of that size",
+                f"its rows have grown to {growth:,.0f} times the size that they had when the block "
+                f"was cut. If that takes too much memory, pass block_bytes="
+                f"{max(int(self.part_bytes / growth), 1)} to get blocks of about "
+                f"{self.part_bytes >> 20} MiB",
             )
-        return concat(self.device, parts)
 
     @property
     def part_bytes(self) -> int:
-        return min(max(self.traits.block_bytes, _SMALLEST_PART), 2**62)
+        return max(self.traits.block_bytes, _SMALLEST_PART)
 
     def needs(self, wanted: Wanted) -> Wanted:
         """The input columns that give these."""
@@ -240,6 +255,13 @@ class Planner(ABC, Generic[OpT]):
         for name, lengths in zip(columns, arrays, strict=False):
             for span, start, stop in zip(spans, edges, edges[1:], strict=False):
                 known.setdefault(span.fragment, {})[name] = lengths[start:stop]
+
+
+def _estimate(spans: Spans, rows: int) -> float:
+    """The bytes that so many rows were thought to take, or 0 while no span has been counted."""
+    counted = [span for span in spans if span.fragment.rows is not None]
+    total = sum(span.rows for span in counted)
+    return rows * sum(span.nbytes for span in counted) / total if total else 0
 
 
 def lengths_in(block: Block, name: str) -> Host:

@@ -94,12 +94,13 @@ class _Reader:
 
     def _parts(self, spans: list[Span]) -> Iterator[tuple[Block, Cuts | None, bool]]:
         """A block's rows in the order of its batches, their buckets, and whether it ends there."""
+        stream = self._planner.stream(spans, None)
         if isinstance(self._batcher, BySize):
-            parts = (part for part in self._planner.stream(spans, None) if part.rows)
+            parts = (part for part in stream if part.rows)
             for part, following in pairwise(chain(parts, [None])):
                 assert part is not None
                 yield part, None, following is None
-        elif (block := self._planner.whole(self._planner.stream(spans, None), "bucket")).rows:
+        elif (block := self._planner.whole(stream, "bucket", spans)).rows:
             given, (block, buckets, keys) = block, self._batcher.arrange(block)
             self._watch.see(self._batcher, given, buckets, keys)
             self._task.dropped(given.rows - buckets.rows)
