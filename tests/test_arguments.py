@@ -27,6 +27,10 @@ def first(batches, count=20, **options):
         return column(itertools.islice(loader, count), "x")
 
 
+def pairs(block_bytes):
+    return gl.from_frame({"x": range(4)}, block_bytes=1000 * int(block_bytes)).window(2)
+
+
 BEYOND_THE_DATA = {
     "batch": lambda n: first(ROWS.batch(n)),
     "dropped batch": lambda n: first(ROWS.batch(n, drop_remainder=True)),
@@ -41,6 +45,8 @@ BEYOND_THE_DATA = {
     "repeated batches": lambda n: first(ROWS.batch(5).repeat(n)),
     "prefetch and steps": lambda n: first(ROWS.batch(5), prefetch=n, steps=n),
     "workers": lambda n: first(ROWS.map_rows(dict, workers=n).batch(5)),
+    "block_bytes": lambda n: first(gl.mix([pairs(n), pairs(n)], [1, 2]).shuffle().batch(5)),
+    "shuffled windows": lambda n: first(pairs(n).shuffle().batch(5)),
     "fixed buckets": lambda n: plain(samplers.FixedBucketSampler([1, 2, 3], n, num_buckets=1)),
     "sorted buckets": lambda n: plain(samplers.SortedBucketSampler([1, 2, 3], n, mult=2)),
     "budget": lambda n: plain(samplers.BoundedBudgetSampler([1, 2, 3], n, n, shuffle=False)),

@@ -172,7 +172,7 @@ def test_evaluation_is_exact_on_two_ranks(job):
 
 def test_tensor_parallel_ranks_share_their_batches_and_count_them_once(job):
     for rank in job[2]:
-        assert rank["tensor-parallel batches"] == job[1][:24]
+        assert rank["tensor-parallel batches"] == rank["context-parallel batches"] == job[1][:24]
         check(rank["tensor-parallel evaluations"])
 
 
@@ -230,6 +230,9 @@ def work(folder):
     found["row groups, resumed"] = resumed.seen
     untrained = Recording(batches, folder, **options)
     found["row groups, loss"] = untrained.evaluate(BATCHINGS["threes"].map(causal_lm))["eval_loss"]
+    untrained = Recording(pairs(), folder, num_train_epochs=2, ddp_backend="gloo")
+    untrained.get_cp_size = lambda: 2  # Real context parallelism needs GPUs.
+    found["context-parallel batches"] = list(map(rows_of, untrained.get_train_dataloader()))
     unbroken.model._tp_size = 2
     found["tensor-parallel batches"] = list(map(rows_of, unbroken.get_train_dataloader()))
     return found

@@ -12,6 +12,7 @@ from ..formats.identity import Identified
 from ..schema import Schema
 
 Wanted = frozenset[str] | None  # The columns that a reader needs; None is all. It may get more.
+_MOST_BLOCK_BYTES = 2**62  # More than any data has, and within the range of int64 and float.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Traits:
     positions: str | None = None  # The column of position ids, if the rows are packed.
     # For a list column, those that are packed, cut and padded with it, if the rows still have them.
     companions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "block_bytes", min(self.block_bytes, _MOST_BLOCK_BYTES))
 
     def companions_of(self, columns: Collection[str]) -> tuple[str, ...]:
         """The columns that follow these, and are not among them."""

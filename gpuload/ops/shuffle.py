@@ -38,9 +38,14 @@ class UniformShuffle(Shuffle):
         while isinstance(node.op, RowOp | FlatMapOp | RowIndex | Window):
             (node,) = node.inputs
         if not isinstance(node.op, Frame | MemoryCache | DiskCache):
+            name = str(node.op).partition("(")[0]
+            remedy = "use cache().shuffle(uniform=True), or cache(path) to keep the rows on disk"
+            if node.traits.shuffled:
+                remedy = f"leave out the earlier shuffle, and {remedy}"
+            if node.traits.endless:
+                remedy += ", and repeat the result"
             raise ValueError(
-                f"a uniform shuffle needs random access, which {str(node.op).split('(')[0]} does "
-                "not give; put cache() or cache(path) before it, and ahead of any repeat or shuffle"
+                f"a uniform shuffle needs random access, which {name} does not give; {remedy}"
             )
         return super().output(inputs)
 

@@ -114,7 +114,7 @@ class Catalog:
             lacking = next(file for file in files if file not in origins)
             raise DataError(
                 f"column {name!r} is in {having.path} but not in {lacking.path}; leave it out, or "
-                "pass missing_columns='null' to get nulls where a file lacks a column"
+                "pass missing_columns='null' to read_parquet, to get nulls where a file lacks it"
             )
         return origins
 

@@ -203,7 +203,7 @@ def locate(paths: Sequence[str], filesystem: Any, options: Any) -> tuple[Storage
     if filesystem is None:
         found = [fsspec.url_to_fs(path, **options or {}) for path in paths]
         if any(each != found[0][0] for each, _ in found):
-            raise ValueError("all paths must be on one file system; read each and mix them")
+            raise ValueError("all paths must be on one file system; read each, and concat them")
         filesystem, names = widened(found[0][0], options or {}), [name for _, name in found]
     elif options:
         raise ValueError("pass filesystem or storage_options, not both")

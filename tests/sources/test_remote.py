@@ -82,6 +82,23 @@ def test_a_glob_asks_nothing_about_each_folder_and_yet_finds_a_log(s3):
         read(s3, path="days/*/*.parquet")
 
 
+@pytest.mark.parametrize("path", ["{}", "{}/*.parquet"])
+def test_opening_does_not_search_the_listing_for_each_file(s3, path, monkeypatch):
+    kind, searches = type(s3.filesystem), []
+    search = kind._ls_from_cache
+    monkeypatch.setattr(kind, "_ls_from_cache", lambda *a: searches.append(a) or search(*a))
+
+    def cost(files):
+        for number in range(files):
+            s3.filesystem.pipe(f"{s3.bucket}/{files}/{number}.parquet", parquet({"id": [number]}))
+        searches.clear()
+        s3.requests.clear()
+        read(s3, path=path.format(files))
+        return len(searches), len(s3.requests) - files
+
+    assert cost(2) == cost(20)
+
+
 def test_only_the_footers_and_the_chosen_chunks_are_fetched(s3):
     rows = read(s3, "id", "tokens")
     assert len(s3.fetched) == 2
