@@ -39,7 +39,7 @@ def test_batches_of_a_size_are_counted_from_the_footers(tmp_path, reads):
 
 
 def test_a_plain_epoch_builds_no_index(tmp_path, reads):
-    assert len(run(loader(data(tmp_path)))) == 4
+    assert len(run(loader(data(tmp_path), prefetch=0))) == 4
     assert (reads, stored()) == ([None], [])
 
 

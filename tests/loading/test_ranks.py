@@ -103,7 +103,7 @@ def test_a_rank_decodes_only_its_share(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Parquet, "read", counting)
     batches = gl.read_parquet(write(tmp_path, {"x": range(1000)}, group_rows=10)).shuffle().batch(9)
-    run(gl.Loader(batches, rank=3, world_size=7))
+    run(gl.Loader(batches, rank=3, world_size=7, prefetch=0))
     assert 142 <= sum(rows) <= 160
 
 
