@@ -215,8 +215,7 @@ class ByLength:
             if rows[-1]:
                 raise DataError(
                     f"a row of {', '.join(map(repr, self.by))} has length {longest[-1]}, above the "
-                    f"last boundary {bounds[-1]}; add a boundary, or use "
-                    "Padded(width=..., truncate=True)"
+                    f"last boundary {bounds[-1]}; add a boundary, or {self._shorten}"
                 )
             longest[:-1] = np.where(rows[:-1], bounds, 0)
         sizes = self._capacities(longest, rows > 0).clip(1)
@@ -226,14 +225,21 @@ class ByLength:
             return Cuts.of(starts, stops)
         return Cuts(starts, stops, longest[np.searchsorted(np.cumsum(rows), starts, "right")])
 
+    @property
+    def _shorten(self) -> str:
+        if self.by_count:
+            return "drop such rows with filter"
+        return (
+            "cut rows with Padded(width=..., truncate=True), or split them with window(along=...)"
+        )
+
     def _capacities(self, keys: Host, used: Any = True) -> Host:
         widths = self._widths(keys)
         capacities = planners.capacities(widths, self.max_tokens, self.batch_size)
         if (over := (capacities == 0) & used).any():
             raise DataError(
                 f"a row of {', '.join(map(repr, self.by))} is {widths[over].max()} wide, which "
-                f"alone exceeds max_tokens={self.max_tokens}; raise it, cut rows with "
-                "Padded(width=..., truncate=True), or split them with window(along=...)"
+                f"alone exceeds max_tokens={self.max_tokens}; raise it, or {self._shorten}"
             )
         return capacities
 

@@ -25,6 +25,7 @@ from .op import RowOp
 from .row_index import HIDDEN
 
 _ROWS_AT_ONCE = 4096
+_SAMPLE_ROWS = 32
 _TASKS_PER_WORKER = 4
 
 
@@ -54,6 +55,15 @@ class MapRows(RowOp):
 
     def apply(self, block: Block, context: Context) -> Block:
         return self._mapped(block, context, self._on_row, ())[0]
+
+    def begin(self, block: Block, context: Context, nbytes: int) -> Block:
+        rows = to_rows(block)
+        results = self._results(context, self._on_row, list(islice(rows, _SAMPLE_ROWS)))
+        made = from_rows(results, block.schema)
+        if made.rows < block.rows and made.nbytes * block.rows <= 2 * nbytes * made.rows:
+            results += self._results(context, self._on_row, list(rows))
+            made = from_rows(results, block.schema)  # Types are inferred best from many rows.
+        return made.to(block.device)
 
     def attempt(
         self, block: Block, context: Context, keys: Collection[str]

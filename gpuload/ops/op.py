@@ -85,6 +85,10 @@ class RowOp(Op, ABC):
     def apply(self, block: Block, context: Context) -> Block:
         """Change a block that has rows. It may lack the columns that ``reads`` left out."""
 
+    def begin(self, block: Block, context: Context, nbytes: int) -> Block:
+        """As ``apply``, but it may stop after some rows if all would far exceed ``nbytes``."""
+        return self.apply(block, context)
+
     def unchanged(self, name: str, schema: Schema) -> str | None:
         """The input column with this one's lengths, or for a scalar its values, if there is one.
 

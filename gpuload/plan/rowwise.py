@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, takewhile
 
 import numpy as np
@@ -75,7 +76,9 @@ class RowPlanner(Planner[RowOp]):
         most = size = self.op.rows_at_once or block.rows
         done = 0
         while done < block.rows:
-            result = self.op.apply(block.slice(done, min(done + size, block.rows)), self.context)
+            rows = block.slice(done, min(done + size, block.rows))
+            apply = self.op.apply if done else partial(self.op.begin, nbytes=self.part_bytes)
+            result = apply(rows, self.context)
             done += result.rows
             nbytes = result.nbytes if self.op.rows_at_once else 0
             size = min(most, max(result.rows * self.part_bytes // max(nbytes, 1), 1))

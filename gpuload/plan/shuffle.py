@@ -61,8 +61,8 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
                 yield fragment
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
-        parts = self.upstream.stream(_sources(spans), wanted)
-        yield localized([self.whole(parts, "shuffle").take(order_of(self.device, spans))])
+        parts = self.upstream.stream(sources := _sources(spans), wanted)
+        yield localized([self.whole(parts, "shuffle", sources).take(order_of(self.device, spans))])
 
     def lengths(self, spans: Spans, columns: Names, ordered: bool) -> list[Host]:
         def upstream(spans: Spans, ordered: bool) -> list[Host]:

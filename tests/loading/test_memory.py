@@ -46,6 +46,18 @@ def test_rows_that_a_function_expands_are_made_a_part_at_a_time(seed, tmp_path):
     assert ids == list(range(total))
 
 
+def test_large_rows_are_noticed_early_and_small_ones_are_typed_together(monkeypatch):
+    monkeypatch.undo()
+    rows = gl.from_frame({"id": range(4000)}, block_bytes=1 << 20)
+    made = []
+    large = rows.map_rows(lambda row: made.append(row) or {"x": np.zeros(1 << 18, np.uint8)})
+    next(iter(gl.Loader(large.batch(2), prefetch=0, device="cpu")))
+    assert len(made) <= 200
+
+    late = rows.map_rows(lambda row: {"s": {"a": 1} if row["id"] > 3000 else None})
+    assert sum(flat(column(late.fill_null({"s": 0}).batch(500), "s.a"))) == 999
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_map_after_window_gets_a_part_at_a_time(seed, tmp_path):
     draw = random.Random(seed)
@@ -93,7 +105,7 @@ def test_what_needs_a_grown_block_whole_names_a_block_bytes_that_will_do(user, s
     assert of_growth(batches(proposed(message))) == []
 
 
-@pytest.mark.parametrize("user", ["bucket", "pack"])
+@pytest.mark.parametrize("user", NEED_WHOLE_BLOCKS)
 def test_the_warning_comes_before_the_block_is_whole_and_allows_for_little_data(user):
     expand = Expand(64)
     rows = gl.from_frame({"id": range(5000)}, block_bytes=PART).map_rows(expand)
