@@ -102,6 +102,20 @@ def _looked_up_of(rows: list[Batch]) -> Items:
         yield row["id"], stations.get(row["station"], 0), holes.get(row["holes"], 0), *tokens
 
 
+def _filled(rows: Dataset) -> Batches:
+    floats = re.compile("x|holes")
+    rows = rows.select(floats).cast({floats: "float64"}).fill_nan({floats: -1})
+    return rows.stack(both=[floats]).batch(64)
+
+
+def _filled_of(rows: list[Batch]) -> Items:
+    return ((row["x"], -1 if row["holes"] is None else row["holes"]) for row in rows)
+
+
+def _tails_of(rows: list[Batch]) -> Items:
+    return ((row["id"], *row["tokens"][-9:]) for row in rows if len(row["tokens"]) >= 3)
+
+
 def _with_sum(frame: Any) -> Any:
     return {"id": frame["id"], "sum": frame["x"] + frame["y"]}
 
@@ -169,6 +183,15 @@ OPS = (
         Oracle(_histories, _histories_of),
     ),
     Check(
+        "window along",
+        lambda rows: (
+            rows.select("id", "tokens")
+            .window(9, along="tokens", anchor="end", min_size=3, keep=slice(-1, None))
+            .batch(64)
+        ),
+        Oracle(_padded, _tails_of),
+    ),
+    Check(
         "pack",
         lambda rows: rows.select("tokens").pack("tokens", 128).batch(8),
         Oracle(_segments, lambda rows: (tuple(row["tokens"]) for row in rows if row["tokens"])),
@@ -189,6 +212,11 @@ OPS = (
             .batch(64)
         ),
         Oracle(_looked_up, _looked_up_of),
+    ),
+    Check(
+        "fill_nan, stack",
+        _filled,
+        Oracle(lambda batch: map(tuple, batch["both"].tolist()), _filled_of),
     ),
     Check(
         "map",
@@ -269,6 +297,13 @@ FILES = (
         _everything,
         files=_FILES["structs"],
         options={"columns": re.compile(r".*\.[ad]")},
+    ),
+    Check(
+        "missing columns",
+        _everything,
+        files=samples.with_other_columns,
+        options={"missing_columns": "null"},
+        loop=loops.with_both_readers,
     ),
 )
 

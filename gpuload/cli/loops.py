@@ -61,6 +61,11 @@ def in_framework(framework: str, batches: Batches, way: Way) -> list[Batch] | No
         return [_on_host(batch, download) for batch in loader]
 
 
+def with_both_readers(batches: Batches, way: Way) -> list[Batch] | None:
+    """Let Arrow decode the columns that cuDF is not given."""
+    return plain(batches, way._replace(reader="auto") if way.reader == "cudf" else way)
+
+
 def two_loaders(batches: Batches, way: Way) -> list[Batch]:
     """Take the first batches from one loader, and the rest from another once that is closed."""
     with way.loader(batches) as lasting:

@@ -125,6 +125,12 @@ def _random(random: np.random.Generator, type: pa.DataType, rows: int, nulls: fl
     return pa.array(texts, _TEXT, mask=null).cast(type)
 
 
+def with_other_columns(folder: Path) -> None:
+    """Two files, each of which lacks columns that the other has."""
+    _write(table().select(["id", "x", "station"]), folder, "a")
+    _write(table().select(["tokens", "id", "small"]), folder, "b")
+
+
 def by_several_writers(folder: Path) -> None:
     """Files whose schemas differ in ways that Arrow ignores, and those of Polars and DuckDB."""
     rows = table().select(["id", "x", "holes"])

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -141,6 +142,22 @@ def test_a_rank_gets_the_cpus_share(folder, name, reader):
     assert_same(make, reader, rank=1, world_size=3, prefetch=0)
 
 
+@pytest.mark.parametrize("name", ["bucket by budget", "pack by best fit", "mix", "cache", "filter"])
+def test_a_rank_is_dealt_the_cpus_row_groups_and_resumes_from_its_state(folder, name, reader):
+    def make():
+        return PIPELINES[name](gl.read_parquet(folder, block_bytes=30_000))
+
+    options = {"rank": 1, "world_size": 3, "shard_by": "row_groups", "steps": 6}
+    assert_same(make, reader, **options)
+    with (
+        gl.Loader(make(), device="cpu", **options) as before,
+        gl.Loader(make(), device="cuda", reader=reader, **options) as after,
+    ):
+        next(rest := iter(before))
+        after.load_state_dict(before.state_dict())
+        assert list(map(exactly, after)) == list(map(exactly, rest))
+
+
 @pytest.mark.parametrize("name", ["every type", "sparse", "padded", "pack by best fit"])
 def test_a_block_may_fill_many_slabs(folder, name, monkeypatch):
     monkeypatch.setattr(Cuda, "slab_bytes", 10_000)
@@ -168,6 +185,19 @@ def test_a_disk_cache_written_on_the_gpu_is_read_on_either(folder, tmp_path, rea
         ("cuda", {"reader": reader}),
     ]:
         assert load(rows.cache(tmp_path / "cache").batch(64), device, **options) == expected
+
+
+def test_ranks_on_either_device_build_one_disk_cache(folder, tmp_path, reader):
+    def share(rank, device, path, **options):
+        rows = _filled(gl.read_parquet(folder, block_bytes=30_000)).cache(tmp_path / path)
+        return load(
+            rows.shuffle(uniform=True).batch(16), device, rank=rank, world_size=2, **options
+        )
+
+    with ThreadPoolExecutor(1) as pool:
+        on_cpu = pool.submit(share, 0, "cpu", "together")
+        found = share(1, "cuda", "together", reader=reader)
+    assert [on_cpu.result(), found] == [share(rank, "cpu", "alone") for rank in range(2)]
 
 
 def test_filters_and_hive_keys_keep_pyarrows_rows(tmp_path, reader):
