@@ -16,8 +16,8 @@ from pathlib import Path
 from .. import devices
 from ..errors import DeviceError
 from ..formats import index
-from . import loops, speed, trials
-from .checks import CHECKS
+from . import speed, trials
+from .checks import CHECKS, LOOPS
 from .loops import Way
 from .speed import Timing
 from .text import table
@@ -130,7 +130,7 @@ def _checked(
     names: Sequence[str], ways: list[Way], timings: list[Timing]
 ) -> Iterator[list[Result]]:
     """Run the checks in turn. After some of CUDA's errors, only a new process can go on."""
-    checks = [c for c in CHECKS if c.name in names and (ways[1:] or c.loop is loops.plain)]
+    checks = [c for c in CHECKS if c.name in names and (ways[1:] or c not in LOOPS)]
     for done, check in enumerate(checks, 1):
         yield (results := list(trials.run(check, ways)))
         if any(result.traceback for result in results) and not _responds(ways[-1].device):
