@@ -1,6 +1,7 @@
 """``concat`` lists the fragments of one input after another."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -21,8 +22,8 @@ class ConcatPlanner(Planner[Concat]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
         for i, source in enumerate(self.inputs):
             for each in source.fragments(number):
-                labels = (i, each.group), each.turn, each.key
-                yield Fragment(_Origin(i, each), each.nbytes, each.size, *labels)
+                lap = each.lap if source.traits.endless else 0
+                yield replace(each, origin=_Origin(i, each), group=(i, each.group), lap=lap)
 
     def reads(self, spans: Spans) -> Iterator[tuple[Planner[Op], list[Span]]]:
         """The runs of spans that come from one input."""

@@ -28,3 +28,21 @@ def test_a_difference_fails_at_the_call():
         gl.concat([rows.repeat(), rows])
     with pytest.raises(ValueError, match="at least one"):
         gl.concat([])
+
+
+def test_a_filter_that_keeps_nothing_of_an_endless_last_part_gives_up():
+    rows, frames = gl.from_frame({"x": range(6)}), []
+
+    def nothing(frame):
+        frames.append(len(frame))
+        assert len(frames) < 100
+        return frame["x"] < 0
+
+    with pytest.raises(gl.DataError, match="no row of a whole pass"):
+        next(iter(gl.concat([rows, rows.repeat()]).filter(nothing)))
+
+
+def test_a_filter_may_drop_every_pass_of_a_finite_part():
+    dropped, kept = gl.from_frame({"x": [0]}).repeat(9), gl.from_frame({"x": [1]}).repeat()
+    rows = gl.concat([dropped, kept]).filter(lambda frame: frame["x"] > 0)
+    assert column(rows.take(3), "x") == [1, 1, 1]
