@@ -671,9 +671,9 @@ class Dataset:
             return self._then(Window(slide, rule))
         if size is None:
             raise ValueError("size=None goes without along, whose lists are whole series already")
-        if rule.columns or not names_of("along", along):
+        if rule.columns or not (lists := names_of("along", along)):
             raise ValueError("along needs at least one column, and goes without by and time")
-        return self._then(WindowAlong(slide, names_of("along", along)))
+        return self._then(WindowAlong(slide, lists))
 
     def flatten(self, *, cycle_length: int = 1) -> "Dataset":
         """Make a row of every item of the lists or windows, which removes their leading axis.

@@ -199,6 +199,11 @@ def test_a_horizon_along_a_list_gives_next_token_targets():
     assert plain(windows) == [{"x": [1, 2], "x_future": [3]}, {"x": [3, 4], "x_future": [5]}]
 
 
+def test_along_may_be_an_iterator_as_by_may():
+    windows = gl.from_rows([{"x": [1, 2, 3]}]).window(2, along=iter(["x"]))
+    assert column(windows, "x") == [[1, 2], [3]]
+
+
 def test_the_end_is_reported_again():
     windows = iter(numbers(7).window(10, 4))
     assert column(windows, "x") == [[0, 1, 2, 3, 4, 5, 6], [4, 5, 6]]
