@@ -1,4 +1,9 @@
-"""A permutation as two that stay in a CPU's cache: within each tile of rows, and then a merge."""
+"""A random gather in two passes, each of which stays in a CPU's cache.
+
+A tile is ``2**TILE_BITS`` consecutive rows. The first pass copies the chosen rows to ``grouped``,
+tile by tile, and within a tile in the order in which they are wanted. The second is the ordinary
+gather ``grouped[merge]``, which then reads each tile's rows from first to last.
+"""
 
 from typing import Any
 
@@ -8,21 +13,22 @@ from numba.extending import register_jitable
 from .addresses import LINE, load, load_element, prefetch, store
 from .kernel import on_host
 
-TILE_BITS = 16  # A tile of 8-byte numbers fits a core's own cache, and its rows' numbers 2 bytes.
+TILE_BITS = 16  # A tile of 8-byte numbers fits the L2 cache, and a place in it fits a uint16.
 
 
 @on_host
 def split_permutation(index: Any, edges: Any, within: Any, merge: Any) -> None:
-    """Group the chosen rows by tile, so that ``grouped[merge]`` has them in the order of ``index``.
+    """Plan both passes with a counting sort, so that ``grouped[merge]`` is ``source[index]``.
 
-    Tile ``t`` gives the rows ``within[edges[t] : edges[t + 1]]``. ``edges`` comes as zeros.
+    ``within[edges[t] : edges[t + 1]]`` gets the places in tile ``t`` of its chosen rows. ``edges``
+    must hold a zero for each tile of the source, and one more.
     """
     for row in index:
         edges[(row >> TILE_BITS) + 1] += 1
     edges[:] = np.cumsum(edges)
     filled = edges.copy()
     for i in range(len(index)):
-        tile = np.uint64(index[i] >> TILE_BITS)
+        tile = np.uint64(index[i] >> TILE_BITS)  # Unsigned, to skip the test for negative indices.
         at = filled[tile]
         within[np.uint64(at)], merge[i], filled[tile] = index[i], at, at + 1
 
@@ -45,7 +51,7 @@ def _gather(target: int, source: int, edges: Any, within: Any, dtype: Any, size:
 
 @on_host
 def gather_within_tiles(target: int, source: int, size: int, edges: Any, within: Any) -> None:
-    """Fill ``grouped``, for numbers of ``size`` bytes. Each tile is fetched during the last."""
+    """The first pass, for numbers of ``size`` bytes. It prefetches one tile ahead."""
     if size == 4:
         _gather(target, source, edges, within, np.int32, 4)
     elif size == 8:

@@ -93,10 +93,8 @@ class ByLength:
         by: Any, batch_size: Any, max_tokens: Any, boundaries: Any, pad_to_boundary: bool,
         multiple: Any, drop_remainder: bool, layouts: Mapping[str, Layout], schema: Schema | None,
     ) -> "ByLength":  # fmt: skip
-        by, multiple = (
-            names_of("by", by),
-            whole("batch_multiple", multiple, most=planners.UNLIMITED),
-        )
+        by = names_of("by", by)
+        multiple = whole("batch_multiple", multiple, most=planners.UNLIMITED)
         batch_size = _wholes("batch_size", batch_size, 1)
         boundaries = _wholes("boundaries", boundaries, 0)
         if not by:
@@ -245,7 +243,7 @@ class ByLength:
 
     def padding(self, keys: Host, cuts: Cuts) -> tuple[int, int]:
         """The places in these batches, and how many are padding because their rows differ."""
-        if self.boundaries is not None:  # It follows from those, however many rows there are.
+        if self.boundaries is not None:  # The boundaries fix the padding; more rows cannot help.
             return 0, 0
         keys = keys[: self._kept(len(keys))]
         distinct, counts = planners.histogram(keys)
@@ -254,7 +252,7 @@ class ByLength:
         return places, places - int(np.dot(distinct, counts))
 
     def arrange(self, block: Block) -> tuple[Block, Cuts, Host]:
-        """Order a block's rows so that each batch is a range of them. The keys keep their order."""
+        """Sort a block so that each batch is a range. Also return the cuts and unsorted keys."""
         device = block.device
         self.check(block.schema)
         keys = self.keys(device.xp, [lengths_of(device, n, block.column(n)) for n in self.by])

@@ -21,9 +21,7 @@ class Nest:
         self.device, self.edges, self.rows = device, edges, np.diff(edges)
         self.lists, self.values = levels(column)
         self.sizes: dict[int, Reduced] = {}  # Of each varying axis in each batch, on the host.
-        self.cut: list[
-            tuple[Array, int]
-        ] = []  # The rows' lengths before a truncation, and its width.
+        self.cut: list[tuple[Array, int]] = []  # Each truncation's former lengths, and its width.
 
     def open_axes(self, count: int) -> None:
         """Turn axes of the values into lists, until there are ``count`` of these."""

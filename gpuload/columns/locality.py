@@ -13,21 +13,21 @@ _LEAST_ROWS = 4 << TILE_BITS
 
 
 def localized(blocks: list[Block]) -> Block:
-    """The same rows, stored so that reading them in order runs along a few streams of memory.
+    """Return the same rows, stored so that gathering them reads memory almost sequentially.
 
-    The block comes in a list, which is emptied: each column is freed as soon as it has moved.
+    ``blocks`` holds one block, and is emptied. The caller thus keeps no reference to it, and each
+    old column is freed as soon as it has been copied.
     """
     block = blocks.pop()
     if block.device is not CPU or block.rows < _LEAST_ROWS:
         return block
-    groups = [
-        (i, [n for n in names if _is_narrow(block.stored[n])]) for i, names in block.by_index()
-    ]
+    groups = block.by_index()
     stored, indices, rows = dict(block.stored), dict(block.index), block.rows
     del block
     for index, names in groups:
-        if index is not None and len(names) >= _LEAST_COLUMNS:
-            indices |= dict.fromkeys(names, _group_by_tile(stored, names, index))
+        narrow = [name for name in names if _is_narrow(stored[name])]
+        if index is not None and len(narrow) >= _LEAST_COLUMNS:
+            indices |= dict.fromkeys(narrow, _group_by_tile(stored, narrow, index))
     return Block(CPU, stored, rows, indices)
 
 
@@ -38,17 +38,17 @@ def _is_narrow(column: Column) -> bool:
 
 
 def _group_by_tile(stored: dict[str, Column], names: list[str], index: Host) -> Host:
-    """Replace these columns, and return their new index."""
+    """Replace these columns with their chosen rows, grouped by tile. Return their new index."""
     edges = np.zeros((max(len(stored[name]) for name in names) >> TILE_BITS) + 2, np.int64)
     within, merge = CPU.empty(len(index), np.uint16), CPU.empty(len(index))
     split_permutation(index, edges, within, merge)
 
     def move(name: str) -> None:
         column = stored[name]
-        assert isinstance(column, Values)
+        assert isinstance(column, Values) and column.data.flags.c_contiguous
         moved = CPU.empty(len(index), column.data.dtype)
-        ends = CPU.address(moved), CPU.address(column.data)
-        gather_within_tiles(*ends, moved.itemsize, edges, within)
+        target, source = CPU.address(moved), CPU.address(column.data)
+        gather_within_tiles(target, source, moved.itemsize, edges, within)
         stored[name] = Values(moved, column.type)
 
     threads.parallel(move, names)

@@ -105,10 +105,8 @@ class Device(ABC):
         return array.astype(dtype)
 
     def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
-        nbytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(
-            dtype
-        ).itemsize
-        return self.allocate(nbytes).view(dtype).reshape(shape)
+        items = int(math.prod(shape) if isinstance(shape, tuple) else shape)
+        return self.allocate(items * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
     def concatenate(self, arrays: list[Array]) -> Array:
         first = arrays[0]

@@ -12,15 +12,19 @@ import numpy as np
 
 from .base import Host
 
-_SPARE = 32 << 20  # Idle bytes that stay when a request finds nothing of its size.
+_SPARE = 32 << 20  # Idle bytes that are never unmapped to make room for a new buffer.
 
 
 class Pool:
-    """It takes no lock, since a buffer may come back in any thread, in the middle of any call."""
+    """Idle buffers are kept only while ``users`` has a member.
+
+    There is no lock, since a finalizer may return a buffer in any thread, in the middle of any
+    call. Instead, a buffer belongs to the thread whose ``dict.pop`` removes it.
+    """
 
     def __init__(self) -> None:
         self.users = weakref.WeakSet[object]()
-        self._idle: dict[int, mmap.mmap] = {}  # The most recently used is the last.
+        self._idle: dict[int, mmap.mmap] = {}  # By id. The most recently used is the last.
 
     def allocate(self, nbytes: int) -> Host:
         buffer = self._reused(nbytes) or self._fresh(nbytes)
@@ -37,11 +41,12 @@ class Pool:
         return None
 
     def _fresh(self, nbytes: int) -> mmap.mmap:
-        """Let go of as many idle bytes first, so that the pool adds little to the peak."""
+        """Map a new buffer. Unmapping as many idle bytes first keeps the peak memory low."""
         idle = list(self._idle.copy().values())
         excess = min(nbytes, sum(map(len, idle)) - _SPARE)
         while excess > 0 and idle:
-            excess -= len(self._idle.pop(id(idle.pop(0)), b""))
+            oldest = id(idle.pop(0))
+            excess -= len(self._idle.pop(oldest, b""))  # Another thread may have taken it.
         unit = 1 << max(nbytes.bit_length() - 4, 12)  # Similar requests get the same size.
         try:
             buffer = mmap.mmap(-1, (nbytes // unit + 1) * unit, mmap.MAP_PRIVATE)

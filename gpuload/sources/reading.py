@@ -27,10 +27,10 @@ from .spark import Vector
 
 
 class Then(NamedTuple):
-    """Work on a CPU that the decoding threads do, on each row group while it is in the cache."""
+    """Row ops that the decoding threads apply while a row group is in the CPU's cache."""
 
     apply: Callable[[Block], Block]
-    lengths_like: Mapping[str, str]  # For some of its list columns, the input of the same lengths.
+    lengths_like: Mapping[str, str]  # From a list column of the result to an input no shorter.
 
 
 class _Part(NamedTuple):
@@ -81,7 +81,7 @@ class Reading:
         }
         self._constants, self._on_host = Schema(), Schema()
         self._on_gpu: dict[str, str] = {}  # From a leaf's name to its column's.
-        self._leaf_of: dict[str, str] = {}  # For a column of the host, if every file has the same.
+        self._leaf_of: dict[str, str] = {}  # Of each host column that all files name alike.
         for name, field in fields.items():
             origins = [each[name] for each in self._origins.values()]
             leaf = _one_leaf(origins)
@@ -94,8 +94,11 @@ class Reading:
                 if leaf is not None:
                     self._leaf_of[name] = leaf
         if then is not None:
-            known, like = self._leaf_of, then.lengths_like.items()
-            self._leaf_of = {name: known[source] for name, source in like if source in known}
+            self._leaf_of = {
+                name: self._leaf_of[source]
+                for name, source in then.lengths_like.items()
+                if source in self._leaf_of
+            }
         self._leaves = {
             file: tuple(dict.fromkeys(leaf for n in self._on_host for leaf in origins[n].leaves))
             for file, origins in self._origins.items()
@@ -166,10 +169,11 @@ class Reading:
                 if done == count:
                     break
                 rest = Request(rows.part(done, count), leaves, limit)
-                blocks = self._finished(rows.file, *self._reader.read([rest], lambda _, b: b))
+                (blocks,) = self._reader.read([rest], lambda _, unfinished: unfinished)
+                blocks = self._finished(rows.file, blocks)
 
     def _finished(self, file: File, blocks: list[Block]) -> list[Block]:
-        """Make the dataset's columns of a file's leaves."""
+        """Make the dataset's columns of a file's leaves, and apply ``then`` to them."""
         try:
             blocks = [completed(b, self._origins[file], self._on_host) for b in blocks if b.rows]
         except DataError as error:
@@ -179,6 +183,8 @@ class Reading:
         return [block.holding(block.columns()) for block in map(self._then.apply, blocks)]
 
     def _assembled(self, parts: list[Rows], decoded: list[_Decoded]) -> Block:
+        if self._then is not None:  # Then even the constants were made on the host.
+            return concat(CPU, [each.block for each in decoded])
         device, covered = self._context.device, []
         for number, same in groupby(decoded, lambda each: each.part):
             pieces = list(same)
@@ -192,8 +198,6 @@ class Reading:
             read = cudf_reader.read(device, covered, list(self._on_gpu))
             named = [promoted(each.renamed(self._on_gpu), self._fields) for each in read]
             block = block.merged(concat(device, named))
-        if self._then is not None:
-            return concat(CPU, [each.block for each in decoded])
         if self._on_host:
             block = block.merged(concat(CPU, [each.block for each in decoded]).to(device))
         return block.select(self._fields)

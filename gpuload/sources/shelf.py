@@ -21,7 +21,10 @@ _Range = tuple[int, int, int]  # A target, a source and a size, in bytes.
 
 
 class Shelf:
-    """``leaves`` names, for some list columns, the leaf of every file that has as many values."""
+    """Has a place for the values of each of ``parts``. A column that does not fit stays as it is.
+
+    ``leaves`` maps a list column to the Parquet leaf whose count in the footer bounds its values.
+    """
 
     def __init__(self, parts: Sequence[Rows], leaves: Mapping[str, str]) -> None:
         self._parts, self._leaves, self._lock = parts, leaves, threading.Lock()
@@ -42,10 +45,11 @@ class Shelf:
                     columns[name] = _moved(columns[name], room, ranges)
             moved.append(block.holding(columns))
             done += block.rows
-        copy_ranges(np.array(ranges, np.int64).reshape(-1, 3))
+        copy_ranges(np.array(ranges, np.int64).reshape(-1, 3))  # ``blocks`` keeps their sources.
         return moved
 
     def _arrays_like(self, block: Block) -> dict[str, tuple[Host, list[int]]]:
+        """Each column's array and edges. The first block to arrive decides the types."""
         with self._lock:
             if self._arrays is None:
                 self._arrays = {}
@@ -70,7 +74,7 @@ class Shelf:
 
 
 def _moved(column: Column, room: Host, ranges: list[_Range]) -> Column:
-    """The column as it is once the range that this adds has been copied."""
+    """Return the column as a view of ``room``, and add to ``ranges`` the copy that fills it."""
     lists, values = levels(column)
     data, valid = values.data, values.valid
     count = len(data)

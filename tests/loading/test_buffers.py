@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpuload as gl
+from gpuload.devices import CPU
 from gpuload.devices.pool import Pool
 
 MIB = 1 << 20
@@ -28,6 +29,11 @@ def test_nothing_is_kept_without_a_loader():
     pool = Pool()
     pool.allocate(MIB)[:] = 7
     assert not pool.allocate(MIB).any()
+
+
+def test_a_large_size_may_be_a_numpy_integer():
+    CPU.release()
+    assert CPU.empty((np.int64(MIB), 3), np.int16).nbytes == 6 * MIB
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch"])
