@@ -146,6 +146,8 @@ def _checked(entries: Any, name: str) -> pa.Array:
 def _to_arrow(entries: Any) -> pa.ChunkedArray:
     if hasattr(entries, "to_arrow"):  # cuDF and Polars.
         entries = entries.to_arrow()
+    elif hasattr(entries, "__arrow_c_stream__") and not hasattr(entries, "iloc"):
+        entries = pa.chunked_array(entries)
     elif isinstance(entries, range):
         entries = np.arange(entries.start, entries.stop, entries.step)
     elif hasattr(entries, "__dlpack__") and not isinstance(entries, np.ndarray | pa.Array):

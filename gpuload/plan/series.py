@@ -120,10 +120,14 @@ class SeriesScan:
         found = zip(*(column.to_pylist() for column in keys.block.to_arrow().columns), strict=True)
         for row, key in zip(keys.rows.tolist(), found, strict=True):
             if self._first_rows.setdefault(key, row) != row:
+                by_time = (
+                    "" if self.rule.time else ", and add your time column to it if there is one"
+                )
                 raise DataError(
                     f"the key {dict(zip(self.rule.by, key, strict=True))} comes back at row "
                     f"{row}, after other keys; a series must be in one run. "
-                    f"Use sort({', '.join(map(repr, self.rule.columns))}) first"
+                    f"Use sort({', '.join(map(repr, self.rule.columns))}) first{by_time}. "
+                    "If hash or lookup has given two keys one id, move it after window"
                 )
 
 

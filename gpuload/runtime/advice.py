@@ -74,6 +74,6 @@ def warn_of_empty_epoch(planner: Planner[Op], recipe: Recipe, dropped: bool) -> 
         "drop_remainder left no full batch. Use smaller batches, or drop_remainder=False"
         if dropped
         else "no row reached a batch. Check that the files have rows, that the filters keep some, "
-        "and that the series are as long as any window"
+        "and that the series, between gaps of over max_gap, are as long as any window"
     )
     planner.warn("this epoch is empty", cause)

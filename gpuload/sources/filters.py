@@ -3,6 +3,7 @@
 import datetime
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
@@ -55,6 +56,13 @@ def parse(given: Any) -> list[list[Predicate]]:
 
 def _predicate(column: str, op: str, value: Any) -> Predicate:
     if not one_of("a filter's op", op, _OPERATORS).endswith("in"):
+        if value is None:
+            meant = column, "not in" if op == "!=" else "in", [None]
+            warnings.warn(
+                f"no row passes the filter {column, op, value}, since a null fails every "
+                f"comparison; to test for nulls, use {meant}",
+                stacklevel=2,
+            )
         return Predicate(column, op, literals.in_seconds(value))
     if isinstance(value, str | bytes):
         raise TypeError

@@ -148,6 +148,13 @@ def test_deletion_vectors_keep_len_ranks_and_resume_exact(tmp_path, seed):
     assert_rows(filtered, delta_rows(tmp_path / "a b%", where="id > 70"))
 
 
+def test_a_column_of_a_query_is_a_vocabulary(tmp_path):
+    write(tmp_path, pa.table({"id": ["b", "c", "a", "b"]}))
+    query = deltalake.QueryBuilder().register("t", deltalake.DeltaTable(tmp_path))
+    distinct = query.execute("select distinct id from t order by id").read_all()["id"]
+    assert ids(gl.read_delta(tmp_path).lookup(id=distinct)) == [2, 3, 1, 2]
+
+
 def test_no_op_sees_a_deleted_row(tmp_path):
     write(tmp_path, numbered(120, 130), configuration=VECTORS)
     delete_in_delta(tmp_path, {128, 129})

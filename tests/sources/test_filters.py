@@ -171,3 +171,11 @@ def test_a_value_of_the_wrong_kind_is_answered_with_an_example(tmp_path, type, e
     write(tmp_path, {"id": [0], "t": pa.array([0], type)})
     with pytest.raises(ValueError, match=f"a value like .*{example}"):
         ids(tmp_path, [("t", ">=", "2024-01-02")])
+
+
+@pytest.mark.parametrize(("op", "meant", "kept"), [("!=", "not in", [0, 2]), ("==", "in", [1])])
+def test_a_comparison_with_none_names_the_test_for_nulls(tmp_path, op, meant, kept):
+    write(tmp_path, {"id": range(3), "x": ["a", None, "b"]})
+    with pytest.warns(UserWarning, match=rf"use \('x', '{meant}', \[None\]\)"):
+        gl.read_parquet(tmp_path, filters=[("x", op, None)])
+    assert ids(tmp_path, [("x", meant, [None])]) == kept
