@@ -14,7 +14,7 @@ class Positions:
         self._firsts = [0]
 
     def first_row(self, planner: Planner[Op], place: int) -> int:
-        """Of the fragment at this place, which has been listed. Those before it are counted."""
+        """The rows before this place in the list of fragments, which must reach that far."""
         if place >= len(self._firsts):
             with MEMO.exclusive(self):
                 unknown = self.fragments.items[len(self._firsts) - 1 : place]

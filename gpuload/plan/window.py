@@ -9,7 +9,6 @@ So do windows that depend on where their series ends, and those that a uniform s
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import count, groupby
 from typing import NamedTuple
 
@@ -27,18 +26,22 @@ from ..ops.window import Window
 from .fragments import Fragment, Span, Uncounted, edges_of
 from .memo import MEMO, Fact, LazyList
 from .planner import Names, Planner, Spans
+from .positions import Positions
 from .rowwise import RowPlanner
 from .series import SeriesScan
 from .short_series import ShortSeries
 
 
 class _Input(NamedTuple):
-    """One pass of the input: its fragments, their first rows, and the series found so far."""
+    """One pass of the input: where its fragments lie, and the series found so far."""
 
-    fragments: LazyList[Fragment]
-    firsts: list[int]
+    positions: Positions
     series: SeriesScan
     short: ShortSeries
+
+    @property
+    def fragments(self) -> LazyList[Fragment]:
+        return self.positions.fragments
 
 
 class _Origin(NamedTuple):
@@ -61,13 +64,14 @@ _Read = Callable[[Planner[Op], Wanted], Iterator[Block]]
 
 class WindowPlanner(Planner[Window]):
     def list_fragments(self, number: int) -> Iterator[Fragment]:
-        fragments = LazyList(partial(self.upstream.fragments, number))
-        source = _Input(fragments, [0], SeriesScan(self.op.rule), ShortSeries(self.op.slide))
+        positions = Positions(self.upstream, number)
+        source = _Input(positions, SeriesScan(self.op.rule), ShortSeries(self.op.slide))
         place = count()
-        # One group a block: a shuffle keeps it together, and its fragments share their overlaps.
-        for group, spans in enumerate(self.blocks(fragments)):
+        # Each block is one group, which a shuffle keeps together, so few rows are read twice.
+        for group, spans in enumerate(self.blocks(source.fragments)):
             for each, _, _ in spans:
                 origin = _Origin(source, next(place))
+                # It has no lap, since a whole pass of the input may rightly begin no window.
                 yield Fragment(origin, each.nbytes, Uncounted(), group, each.turn, each.key)
 
     def count(self, fragments: Sequence[Fragment]) -> None:
@@ -135,7 +139,7 @@ class WindowPlanner(Planner[Window]):
             at = dict(zip(parts, edges_of(parts.values()).tolist(), strict=False))
             for span, (_, number) in zip(spans, origins, strict=True):
                 found.append(series := self._series_in(source, number))
-                series[:2] += at[number] - source.firsts[number]
+                series[:2] += at[number] - self._first_row(source, number)
                 self.record(span.fragment, int(series[2].sum()))
         if not (firsts := edges_of(Span(span.fragment) for span in spans))[-1]:
             return empty(self.device)
@@ -147,12 +151,7 @@ class WindowPlanner(Planner[Window]):
         return self.op.apply(block, windows).slices(starts, stops)
 
     def _first_row(self, source: _Input, number: int) -> int:
-        unknown = source.fragments.items[len(source.firsts) - 1 : number]
-        if sum(fragment.rows is None for fragment in unknown) > 1:
-            self.upstream.index(())
-        self.upstream.count(unknown)
-        source.firsts.extend((source.firsts[-1] + edges_of(map(Span, unknown))[1:]).tolist())
-        return source.firsts[number]
+        return source.positions.first_row(self.upstream, number)
 
     def _with_overlaps(self, source: _Input, numbers: set[int]) -> dict[int, Span]:
         """The input's spans for these fragments, and for the rows that their windows reach."""
@@ -171,8 +170,9 @@ class WindowPlanner(Planner[Window]):
         return dict(sorted(spans.items()))
 
     def _end_of(self, source: _Input, parts: dict[int, Span]) -> int:
-        self._first_row(source, (last := max(parts)) + 1)
-        return source.firsts[last] + parts[last].rows
+        last = max(parts)
+        self._first_row(source, last + 1)  # This counts the last fragment.
+        return self._first_row(source, last) + parts[last].rows
 
     def _end_of_series(self, source: _Input, row: int) -> int:
         """The first row, from this one on, that begins a series or lies beyond the input."""
