@@ -94,7 +94,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _counting(node: Node, lengths: tuple[str, ...]) -> list[str]:
-    names = dict.fromkeys(str(op).partition("(")[0] for op in run_to_count(node, lengths))
+    names = dict.fromkeys(op.method for op in run_to_count(node, lengths))
     if not names:
         return []
     return [

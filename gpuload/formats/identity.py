@@ -30,7 +30,7 @@ class Identified(ABC):
 
     @property
     def rows_signature(self) -> str:
-        """For a cache of format 2: the signature without ``block_bytes``, and with nothing cut."""
+        """For a cache of format 2: the signature without ``block_bytes``, with patterns in full."""
         return self.signature
 
     def functions(self) -> list[Callable[..., object]]:

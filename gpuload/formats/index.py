@@ -31,7 +31,7 @@ def folder() -> Path:
 
 
 def series_name(columns: Sequence[str], keys: int, gap: object) -> str:
-    """Series that were filed as ``series(...)`` may be wrong, and are never looked up."""
+    """The name of an entry. The 2 hides those of the first release, which could join series."""
     return call("series 2", columns, keys, gap)
 
 

@@ -30,8 +30,8 @@ class Check(NamedTuple):
 
     block: int
     spans: int  # It covers this many of the block's first spans.
-    which: int  # Of the places of those among them in which something was decided.
-    what: int
+    which: int  # A checksum of which of those spans have a noted decision.
+    what: int  # A checksum of those decisions, and of a bucket's lengths.
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Setting:
-    """All that a position means something in."""
+    """The pipeline and the loader's options, without which a position has no meaning."""
 
     pipeline: dict[str, str]
     rank: int

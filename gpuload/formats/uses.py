@@ -24,7 +24,7 @@ _Place = tuple[int, str]  # A variable or an attribute: the id of what holds it,
 
 class Digest(NamedTuple):
     value: str
-    key_order: str = ""  # Apart, since a dict that is made from a set has another in each process.
+    key_order: str = ""  # Kept apart: a dict made from a set has another order in each process.
 
 
 class _Use(NamedTuple):

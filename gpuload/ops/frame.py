@@ -51,9 +51,8 @@ class Generate(Op):
 
     @property
     def signature(self) -> str:
-        chosen = (
-            None if self.block_bytes == BLOCK_BYTES else self.block_bytes
-        )  # As format 1 has it.
+        # The default is left out, so that states saved before it could be chosen still fit.
+        chosen = None if self.block_bytes == BLOCK_BYTES else self.block_bytes
         return call("from_rows", self.function, block_bytes=chosen)
 
     def functions(self) -> list[Callable[..., object]]:

@@ -23,11 +23,11 @@ class Traits:
     stable: bool = True  # Every pass has the same fragments, so what is learnt of them is kept.
     shuffled: bool = False
     random: bool = False  # The values are drawn anew in each pass.
-    fixed_order: bool = True  # False where the rows that are read together are mixed together.
+    fixed_order: bool = True  # False where the order depends on which spans are read together.
     endless: bool = False
     listable: bool = True  # False where fragments never end, or carry their rows with them.
-    dealt: bool = False  # These are one rank's rows, where otherwise they are those of all.
-    row_groups: bool = False  # Fragments are as the files' writer cut them, and may be too large.
+    dealt: bool = False  # These are one rank's rows only, under shard_by="row_groups".
+    row_groups: bool = False  # Fragments are the files' row groups, which may exceed a block.
     positions: str | None = None  # The column of position ids, if the rows are packed.
     # For a list column, those that are packed, cut and padded with it, if the rows still have them.
     companions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -65,6 +65,11 @@ class Op(Identified):
         (node,) = inputs
         traits = self.traits(node.traits)
         return None if node.schema is None else self.schema(node.schema), traits
+
+    @property
+    def method(self) -> str:
+        """What the user called, such as ``"shuffle"``. It is empty for the planner's own ops."""
+        return str(self).partition("(")[0]
 
     def __str__(self) -> str:
         """The text that a person is shown. Unlike the signature, it may be reworded."""

@@ -66,6 +66,7 @@ class Pack(Op):
     companions: tuple[str, ...] = ()  # Packed too if the rows have them, and padded with 0.
 
     reproducible = True
+    blockwise = True
     needs_fixed_order = False
 
     def __post_init__(self) -> None:
@@ -75,8 +76,6 @@ class Pack(Op):
         packed = {*self.columns, *self.companions}
         if isinstance(self.pad, Mapping) and (strangers := self.pad.keys() - packed):
             raise ValueError(f"pad_value names {sorted(strangers)}, which are not being packed")
-
-    blockwise = True
 
     @property
     def signature(self) -> str:

@@ -22,7 +22,7 @@ class Repeat(Op):
 
     @property
     def is_vast(self) -> bool:
-        """Whether it must give up when its passes are empty."""
+        """Whether it has too many passes to go through them all when they turn out empty."""
         return self.count is None or self.count > 10**6
 
     def traits(self, traits: Traits) -> Traits:

@@ -38,7 +38,7 @@ class UniformShuffle(Shuffle):
         while isinstance(node.op, RowOp | FlatMapOp | RowIndex | Window):
             (node,) = node.inputs
         if not isinstance(node.op, Frame | MemoryCache | DiskCache):
-            name = str(node.op).partition("(")[0]
+            name = node.op.method
             remedy = "use cache().shuffle(uniform=True), or cache(path) to keep the rows on disk"
             if node.traits.shuffled:
                 remedy = f"leave out the earlier shuffle, and {remedy}"

@@ -28,8 +28,8 @@ class _Blockwise(Planner[OpT]):
         yield concat(self.device, [self._rows(span, wanted) for span in spans])
 
     def _rows(self, span: Span, wanted: Wanted) -> Block:
-        sources, user = span.fragment.origin_as(_Block), str(self.op).partition("(")[0]
-        block = self.whole(self.fetch(sources, wanted), user or "shuffle", sources)
+        sources = span.fragment.origin_as(_Block)
+        block = self.whole(self.fetch(sources, wanted), self.op.method or "shuffle", sources)
         block = self._changed(block, span.fragment) if block.rows else block
         self.record(span.fragment, block.rows)
         return block.slice(span.start, span.end)

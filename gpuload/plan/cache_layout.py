@@ -31,21 +31,21 @@ def entry_of(fragment: Fragment, file: str | None, first: int) -> Entry:
     return Entry(file, first, Span(fragment).rows, fragment.nbytes, *labels)
 
 
-def cuts(planner: Planner[Op]) -> str:
-    """Where the rows are first cut into fragments. The same cuts give the same counts later on."""
+def division(planner: Planner[Op]) -> str:
+    """A digest of how the rows are first divided into fragments, which decides all later counts."""
     if not planner.traits.stable:
         return ""
     if planner.inputs and not isinstance(planner.op, Mix | Sort):
-        return digest(*map(cuts, planner.inputs))
+        return digest(*map(division, planner.inputs))
     return digest([fragment.rows for fragment in planner.fragments(0)])
 
 
 def recut(manifest: Manifest, steps: str, upstream: Planner[Op]) -> list[Entry]:
-    """The fragments of a fresh cache. The index keeps them, as they may need a count."""
+    """The fragments that a cache filled now would have. The index keeps them, to spare a count."""
 
     def build() -> list[Host]:
         fragments, stored = list(numbered(upstream.fragments(0))), manifest.contents.entries
-        if len(fragments) == len(stored) and cuts(upstream) == manifest.pipeline["cuts"]:
+        if len(fragments) == len(stored) and division(upstream) == manifest.pipeline["cuts"]:
             for number, fragment in enumerate(fragments):
                 upstream.record(fragment.parent, stored[number].rows)
         upstream.count([fragment.parent for fragment in fragments])

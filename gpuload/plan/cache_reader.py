@@ -66,9 +66,7 @@ class Reader:
         try:
             return [entries[number] for number in numbers]
         except LookupError:
-            raise StateError(
-                f"the cache in {self.folder.path} was replaced; open the dataset anew"
-            ) from None
+            raise self._replaced() from None
 
     def read(self, spans: Spans, entries: Sequence[Entry], wanted: Wanted) -> list[Block]:
         runs: list[_Run] = []
@@ -87,7 +85,7 @@ class Reader:
         if not len(rows):
             return empty(CPU), np.zeros(0, np.int64)
         if not 0 <= rows.min() <= rows.max() < self._edges[-1]:
-            raise StateError(f"the cache in {self.folder.path} was replaced; open the dataset anew")
+            raise self._replaced()
         names, (firsts, bases) = list(self._schemas), self._file_order
         by_position = np.argsort(rows)
         ascending = rows.take(by_position).astype(np.int64, copy=False)
@@ -114,6 +112,9 @@ class Reader:
 
     def close(self) -> None:
         pass
+
+    def _replaced(self) -> StateError:
+        return StateError(f"the cache in {self.folder.path} was replaced; open the dataset anew")
 
     def _runs(self, entry: Entry, start: int, stop: int) -> Iterator[_Run]:
         start, stop = entry.first + start, entry.first + stop

@@ -74,7 +74,7 @@ class Writer(Reader):
             self.contents.sources |= self._provenance.new_sources(
                 self.contents.sources, complete=True
             )
-            pipeline = self._provenance.pipeline | {"cuts": cache_layout.cuts(self._upstream)}
+            pipeline = self._provenance.pipeline | {"cuts": cache_layout.division(self._upstream)}
             self.folder.publish(Manifest(pipeline, self.contents, self._provenance.hints, widened))
 
     def close(self) -> None:
@@ -120,7 +120,8 @@ class Writer(Reader):
                 self.folder.write_receipt(self._key, written)
         self.add(written)
         for number, each in zip(numbers, sources, strict=False):
-            self._sources.items[number] = each.derived(None, each.size)  # It may carry its rows.
+            # Drop the origin, which for rows from a function holds those rows in memory.
+            self._sources.items[number] = each.derived(None, each.size)
         self._sources.get(max(numbers) + 1)  # Finds the end, if an earlier pass did the listing.
 
     @contextmanager

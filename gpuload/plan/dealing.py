@@ -42,9 +42,7 @@ def dealt(node: Node, rank: int, world_size: int, seed: int | None = None) -> No
     if isinstance(op, Generate):
         raise _refusal("rows that come from a function cannot be dealt", "put cache() after it")
     if not isinstance(op, RowOp | FlatMapOp | Pack | _REORDERING):
-        raise _refusal(
-            f"{_name(node)} needs rows that other ranks have", "put cache(path) after it"
-        )
+        raise _refusal(f"{op.method} needs rows that other ranks have", "put cache(path) after it")
     seed = op.seed if isinstance(op, Shuffle) else seed
     op = StreamingMix(op.weights, op.seed, rank) if isinstance(op, Mix) else op
     return Node.of(op, *(dealt(each, rank, world_size, seed) for each in node.inputs))
@@ -53,13 +51,13 @@ def dealt(node: Node, rank: int, world_size: int, seed: int | None = None) -> No
 def _check_positions(node: Node) -> None:
     op = node.op
     hidden = isinstance(op, RowIndex) and op.name == HIDDEN
-    name = "split without by=, or map_rows with a seed," if hidden else _name(node)
+    name = "split without by=, or map_rows with a seed," if hidden else op.method
     if node.traits.endless:
         raise _refusal(f"{name} needs positions in an endless dataset", "move it before repeat")
     if (cause := _uncounted(node)) is not None:
         raise _refusal(
-            f"{name} needs positions that only counting the rows of {_name(cause)} would give",
-            f"move it before {_name(cause)}, put cache(path) between them",
+            f"{name} needs positions that only counting the rows of {cause.op.method} would give",
+            f"move it before {cause.op.method}, put cache(path) between them",
         )
 
 
@@ -70,10 +68,6 @@ def _uncounted(node: Node) -> Node | None:
     if isinstance(node.op, RowOp | _BY_POSITION | _REORDERING):
         return next(filter(None, map(_uncounted, node.inputs)), None)
     return node
-
-
-def _name(node: Node) -> str:
-    return str(node.op).partition("(")[0]
 
 
 def _refusal(cause: str, remedy: str) -> ValueError:

@@ -33,7 +33,7 @@ def note(fragment: Fragment, numbers: Host) -> None:
 
 
 def check_of(block: int, spans: Sequence[Span], order: int | None) -> Check | None:
-    """As far as the block has been read. ``order`` is the checksum of its keys in a bucket."""
+    """The check of a block, as far as it has been read. ``order`` is that of a bucket's lengths."""
     sizes = (span.fragment.size for span in spans)
     found = [MEMO.get(size, _DECIDED) if isinstance(size, Uncounted) else None for size in sizes]
     known = {place: value for place, value in enumerate(found) if value is not None}
@@ -44,7 +44,10 @@ def check_of(block: int, spans: Sequence[Span], order: int | None) -> Check | No
 
 
 def verify(saved: Check, spans: Sequence[Span], order: int | None) -> None:
-    """It passes until the same spans have been read, and where a cache spares them the function."""
+    """Raise if the functions have now decided otherwise in the spans that a saved check covers.
+
+    There is nothing to compare before those spans are read, or where they come from a cache.
+    """
     now = check_of(saved.block, spans[: saved.spans], order)
     if now and now.which == saved.which and now.what != saved.what:
         raise StateError(

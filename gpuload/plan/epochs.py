@@ -36,11 +36,11 @@ class StepRange:
     start: Position
     steps: int
     after: Anchor | None = None
-    takes: tuple[bool, ...] = ()  # Which of the loops around it count steps.
+    takes: tuple[bool, ...] = ()  # For each loop around it: a take (True), or a repeat.
 
     @property
     def whole(self) -> int:
-        """With those of its pass that came before it."""
+        """The steps from the start of its pass to its own end."""
         return self.start.step + self.steps
 
     def position(self, done: int) -> Position:
@@ -136,7 +136,7 @@ class EpochPlan:
 
     @cached_property
     def _batcher(self) -> Batcher:
-        """With what only the data can tell filled in."""
+        """The recipe's batcher, with the types and boundaries that only the data can tell."""
         batcher = self.recipe.batcher
         if not isinstance(batcher, ByLength):
             return batcher

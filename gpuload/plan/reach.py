@@ -1,4 +1,4 @@
-"""Repeats that end only on paper. They can be read, but not listed or counted."""
+"""Repeats with so large a count that they can be read, but not listed or counted."""
 
 import math
 
@@ -13,7 +13,7 @@ _MOST_ROWS = 10**14
 
 
 def _passes(node: Node) -> float:
-    """A lower bound of the passes through a source that the last of these rows comes after."""
+    """At least how many passes through a source it takes to reach the last of these rows."""
     op, below = node.op, [_passes(each) for each in node.inputs] or [1]
     if isinstance(op, Repeat):
         return math.inf if op.count is None else op.count and min(op.count, 2**63) * below[0]

@@ -39,11 +39,12 @@ class RepeatPlanner(RelabelPlanner[Repeat]):
                 return
             recent.append([])
             for each in self.upstream.fragments(inner):
+                # One fragment that has rows shows that the pass is not empty, so keep no more.
                 if all(earlier.rows in (0, None) for earlier in recent[-1][-1:]):
                     recent[-1].append(each)
                 lap = each.lap if self.upstream.traits.endless else turn
-                labels = (turn, each.group), (turn, each.turn), each.key, lap
-                yield Fragment(each, each.nbytes, each.size, *labels)
+                group, its_turn = (turn, each.group), (turn, each.turn)
+                yield Fragment(each, each.nbytes, each.size, group, its_turn, each.key, lap)
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         return chain.from_iterable(self.upstream.stream(part, wanted) for part in _by_pass(spans))

@@ -105,7 +105,10 @@ class SeriesScan:
         return changed, device.download(device.xp.flatnonzero(ends))
 
     def _admit(self, keys: _Keys) -> tuple[_Keys, ...]:
-        """Keys that ascend cannot come back, so they need not be looked up one by one."""
+        """Check that no key comes back, and return all keys so far if they still ascend.
+
+        Keys that ascend cannot come back, so they need not be looked up one by one.
+        """
         known = self._found.ascending
         if not self._first_rows:
             before = [block.slice(block.rows - 1, block.rows) for block, _ in known[-1:]]

@@ -61,15 +61,15 @@ class WindowAlongPlanner(FlatMapPlanner):
     def fetch(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
         op = self.op
         assert isinstance(op, WindowAlong)
-        tally, name = MEMO.learn(self.node, _SHORT, lambda: ShortSeries(op.slide)), op.along[0]
-        new = tally.admits(id(span.fragment) for span in spans)
+        short, name = MEMO.learn(self.node, _SHORT, lambda: ShortSeries(op.slide)), op.along[0]
+        new = short.admits(id(span.fragment) for span in spans)
         for block in super().fetch(spans, wanted):
             if new and block.rows:
                 lengths = lengths_of(self.device, name, block.column(name))
-                tally.add(lengths, int(lengths.sum()))
+                short.add(lengths, int(lengths.sum()))
             yield block
         if new:
-            tally.judge(self, lambda: self._has_only(len(tally.seen)))
+            short.judge(self, lambda: self._has_only(len(short.seen)))
 
     def _has_only(self, fragments: int) -> bool:
         return self.traits.listable and not any(islice(self.upstream.fragments(0), fragments, None))

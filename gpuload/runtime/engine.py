@@ -43,7 +43,7 @@ class Engine:
 
     def __init__(self, recipe: Recipe, options: Options) -> None:
         self.recipe, self.options, self.meter = recipe, options, Meter()
-        self._progress = Progress()  # A feed has its own, which counts instead.
+        self._progress = Progress()  # Out of date while there is a feed, which has its own.
         self._feed: Feed | None = None
         self._turn: object | None = None  # Identifies the loop that is running.
         self._begun = False  # Whether a loop has run in this epoch since the position was set.
