@@ -1,5 +1,6 @@
 """What ``tokenize`` does to a block: texts, prompts with completions, or chats."""
 
+import re
 import reprlib
 import warnings
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ from ..threads import cached_property
 from .chats import ChatEncoder
 from .encoder import Encoder, check_options, fingerprint, is_bare, private_copy
 from .messages import to_chats
+from .turns import Chat
 
 IDS = "input_ids"
 COMPLETION_MASK = "completion_mask"
@@ -32,6 +34,9 @@ _BYTES_A_CALL = 1 << 20
 _ROWS_A_CALL = 64, 4096
 # While the tokenizer's threads serve one call, the other's results are converted.
 _CALLS_AT_ONCE = 2
+
+_USUAL_ROLES = {"system", "developer", "user", "tool"}
+_CHAT_AS_JSON = re.compile(r"""\[\s*\{\s*["'](role|content|from)["']\s*:""")
 
 _Arrays = tuple[Host, list[Host]]  # The rows' lengths, and the values of each new column.
 
@@ -144,13 +149,11 @@ class Tokenizing:
         return block.without(sources).merged(host.holding(made).to(block.device))
 
     def _texts(self, columns: Mapping[str, Column]) -> _Arrays:
-        pieces = [
-            [
-                each.ids
-                for each in encoder.encode([t or "" for t in to_objects(name, columns[name])])
-            ]
-            for name, encoder in zip(self.columns, self._encoders, strict=True)
-        ]
+        pieces = []
+        for name, encoder in zip(self.columns, self._encoders, strict=True):
+            texts = [text or "" for text in to_objects(name, columns[name])]
+            _warn_of_json(name, texts)
+            pieces.append([each.ids for each in encoder.encode(texts)])
         pieces.append([self._ending] * len(pieces[0]))
         sizes = np.array([list(map(len, piece)) for piece in pieces], np.int64).T
         ids = _joined(list(chain.from_iterable(zip(*pieces, strict=True))), sizes.sum())
@@ -161,14 +164,8 @@ class Tokenizing:
 
     def _chats(self, columns: Mapping[str, Column]) -> _Arrays:
         chats = to_chats(self.columns[0], columns)
+        _warn_of_other_roles(self.columns[0], chats)
         ids, masks = zip(*self._chat_encoder.encode(chats), strict=True)
-        roles = {message.get("role") for chat in chats for message in chat}
-        if not roles <= {"system", "user"} and "assistant" not in roles and len(chats) > 1:
-            warnings.warn(
-                f"these chats have the roles {sorted(map(str, roles))} but no 'assistant', so "
-                "assistant_masks is all 0; rename the role with map_rows",
-                stacklevel=2,
-            )
         lengths = np.array(list(map(len, ids)), np.int64)
         flags = np.frombuffer(b"".join(map(bytes, masks)), np.uint8)
         return lengths, [_joined(ids, lengths.sum()), flags.astype(np.int32)]
@@ -211,4 +208,24 @@ def _check_chats(name: str, schema: Schema) -> None:
         raise ValueError(
             f"a chat is a list of structs with the strings 'role' and 'content', but {name!r} has "
             f"{fields}; to rename a field, use rename({renaming})"
+        )
+
+
+def _warn_of_json(name: str, texts: list[str]) -> None:
+    if all(map(_CHAT_AS_JSON.match, texts)):
+        warnings.warn(
+            f"column {name!r} seems to hold chats as JSON, which are tokenized as plain text with "
+            f"no mask; parse them first, with map_rows(lambda row: {{{name!r}: "
+            f"json.loads(row[{name!r}])}})",
+            stacklevel=2,
+        )
+
+
+def _warn_of_other_roles(name: str, chats: list[Chat]) -> None:
+    roles = {str(message.get("role")) for chat in chats for message in chat}
+    if "assistant" not in roles and (others := roles - _USUAL_ROLES):
+        warnings.warn(
+            f"chats of column {name!r} have the roles {sorted(others)} but no 'assistant', so "
+            "their masks are all 0; rename the roles first, with map_rows",
+            stacklevel=2,
         )

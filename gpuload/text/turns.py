@@ -80,15 +80,17 @@ class Turns:
     def _probe(self) -> tuple[str, str] | None:
         """The text from a turn's content through its end token: inside a chat, and at its end."""
         chat = [{"role": role, "content": _MARK} for role in ("user", "assistant") * 2]
-        text = self._finished(chat) or self._finished([{"role": "system", "content": "."}, *chat])
+        system = [] if self._finished(chat) else [{"role": "system", "content": "."}]
+        text = self._finished(system + chat)
         if text.count(_MARK) != len(chat):
             return None
-        _, after_user, between, _, tail = text.split(_MARK)
+        *_, between, _, tail = text.split(_MARK)
         end = self._token.search(tail) or re.search(r"\S+", tail)
         last = tail[: end.end()] if end else ""
         if between.startswith(last) and last:
             return last, last
-        # A token that also ends the user's turn is not the beginning of the next.
+        # A token that also ends a user's last turn is not the beginning of the next.
+        after_user = self._finished(system + chat[:-1]).rpartition(_MARK)[2]
         own, users = self._token.search(between), self._token.search(after_user)
         return between[: own.end()] if own and users and own[0] == users[0] else "", last
 

@@ -83,6 +83,7 @@ STYLES = {
         _HEADER, "m.content", "'<|return|>' if loop.last and m.role == 'assistant' else '<|end|>'"
     ),
     "no end of turn": _turns("'<|' + m.role + '|>'", "m.content", "''", "\\n"),
+    "one token opens every turn": _turns(_HEADER, "m.content", "''", "\\n"),
     "end that is no token": _turns(_HEADER, "m.content", "'<END>'", "\\n"),
     "json": _turns(_HEADER, "m.content | tojson(ensure_ascii=true) | trim('\"')", "'<|end|>'"),
     "tools": _turns(_HEADER, _CALLS, "'<|end|>'", "\\n"),

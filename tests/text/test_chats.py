@@ -1,5 +1,7 @@
 """Chats. The expected masks are transformers' own, from the same template with marks added."""
 
+import json
+
 import duckdb
 import pyarrow as pa
 import pytest
@@ -163,3 +165,17 @@ def test_bad_arguments_are_refused_at_the_call():
     assert plain(
         list(shared.rename(**{"messages.role": "messages.from"}).tokenize(tokenizer, "messages"))
     )
+
+
+def test_chats_that_would_train_on_the_wrong_tokens_are_warned_of():
+    tokenizer = small.fast(small.CHATML)
+    chat = [{"role": "human", "content": "a"}, {"role": "gpt", "content": "mat"}]
+    with pytest.warns(UserWarning, match=r"roles \['gpt', 'human'\] but no 'assistant'"):
+        list(frame([chat]).tokenize(tokenizer, "messages"))
+
+    chats = small.chats(5)
+    as_json = frame(list(map(json.dumps, chats)))
+    with pytest.warns(UserWarning, match="chats as JSON"):
+        list(as_json.tokenize(tokenizer, "messages"))
+    parsed = as_json.map_rows(lambda row: {"messages": json.loads(row["messages"])})
+    assert_as_transformers(parsed.tokenize(tokenizer, "messages"), chats, small.STYLES["chatml"][1])
