@@ -23,7 +23,7 @@ from .planner import Names, Planner, Spans
 from .sources import ScanPlanner
 
 _OFFSETS = Fact[tuple[int, Host]]()
-_MOST_UNREAD = 256  # A resumed run never reads the first ones.
+_MOST_UNREAD = 256  # Fragments whose counts are awaited. A resumed run skips some for good.
 
 
 class RowPlanner(Planner[RowOp]):
@@ -41,6 +41,7 @@ class RowPlanner(Planner[RowOp]):
         """On a CPU, the built-in ops that directly follow a scan run in its decoding threads."""
         planner: Planner[Op] = self
         ops, fields = list[RowOp](), self.node.schema or Schema()
+        # From each list column to the one, further up, that has the same lengths.
         like = {name: name for name, field in fields.items() if None in field.shape}
         while isinstance(planner, RowPlanner) and not planner.op.costly:
             ops.insert(0, planner.op)
@@ -134,6 +135,7 @@ class FlatMapPlanner(Planner[FlatMapOp]):
             yield fragment
 
     def stream(self, spans: Spans, wanted: Wanted) -> Iterator[Block]:
+        """Run the op on whole input fragments, count what each gave, and keep the spans' rows."""
         device, sources = self.device, [Span(span.fragment.parent) for span in spans]
         firsts = [0]  # Where each fragment that has begun does so, among the rows made.
         used = made = 0

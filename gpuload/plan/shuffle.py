@@ -6,6 +6,7 @@ row group.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -34,8 +35,7 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
             fragments = self._unmoved(self.upstream.fragments(number))
         for place, each in enumerate(fragments):
             turn = each.turn if self.traits.endless else 0
-            labels = each.group, turn, (seed, number, place), each.lap
-            yield Fragment(each, each.nbytes, each.size, *labels)
+            yield replace(each, origin=each, turn=turn, key=(seed, number, place))
 
     def _permuted(self, fragments: list[Fragment], key: int) -> Iterator[Fragment]:
         groups = [list(group) for _, group in groupby(fragments, lambda each: each.group)]

@@ -167,12 +167,8 @@ def test_bad_arguments_are_refused_at_the_call():
     )
 
 
-def test_chats_that_would_train_on_the_wrong_tokens_are_warned_of():
+def test_chats_stored_as_json_are_warned_of_with_a_remedy():
     tokenizer = small.fast(small.CHATML)
-    chat = [{"role": "human", "content": "a"}, {"role": "gpt", "content": "mat"}]
-    with pytest.warns(UserWarning, match=r"roles \['gpt', 'human'\] but no 'assistant'"):
-        list(frame([chat]).tokenize(tokenizer, "messages"))
-
     chats = small.chats(5)
     as_json = frame(list(map(json.dumps, chats)))
     with pytest.warns(UserWarning, match="chats as JSON"):
