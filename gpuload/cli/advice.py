@@ -12,6 +12,7 @@ from ..ops.shuffle import Shuffle
 from ..plan.build import planner_of
 from ..plan.planner import Planner
 from ..schema import is_float, is_object
+from ..sources.chunks import null_count
 from ..sources.origins import Stored
 from ..sources.parquet import Parquet
 from .text import size
@@ -22,14 +23,17 @@ _SLOW_CODECS = {"brotli", "gzip"}
 _BATCH = 32
 
 
-def _chunks(source: Parquet, name: str) -> Iterator[Any]:
+def _chunks(source: Parquet, name: str) -> Iterator[tuple[Any, str]]:
+    """A column's entries in the footers, each with its physical type in the schema."""
     for file, group in source.groups:
         if isinstance(origin := source.locate(file, name, source.schema[name]), Stored):
-            yield from file.chunks(group, [origin.name])
+            (chunk,) = file.chunks(group, [origin.name])
+            yield chunk, file.layout.leaves[origin.name].physical_type
 
 
 def codecs(source: Parquet) -> set[str]:
-    return {chunk.compression.lower() for name in source.schema for chunk in _chunks(source, name)}
+    chunks = (chunk for name in source.schema for chunk, _ in _chunks(source, name))
+    return {chunk.compression.lower() for chunk in chunks}
 
 
 def on_layout(planner: Planner[Op], source: Parquet) -> Iterator[str]:
@@ -76,9 +80,7 @@ def _has_unwelcome_nulls(source: Parquet, name: str) -> bool:
     # In a list column, the footer counts empty lists among the nulls.
     if field.shape or is_float(field.type) or is_object(field.type):
         return False
-    return any(
-        chunk.is_stats_set and chunk.statistics.null_count for chunk in _chunks(source, name)
-    )
+    return any(null_count(*entry) for entry in _chunks(source, name))
 
 
 def _padding(lengths: Host) -> float:

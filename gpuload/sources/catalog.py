@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..errors import DataError
 from ..schema import Field, Schema, Selector, is_float, parents, promote, select
-from . import hive, spark
+from . import chunks, hive, spark
 from .footers import File
 from .layout import Layout
 from .origins import Constant, Nulls, Origin, Stored
@@ -153,11 +153,8 @@ def _only_nulls(file: File, name: str) -> bool:
     if pa.types.is_null(leaf.field.type):
         return True
     groups = (group for group, rows in enumerate(file.row_counts()) if rows)
-    for chunk in (file.chunks(group, [name])[0] for group in groups):
-        statistics = chunk.statistics if chunk.physical_type == leaf.physical_type else None
-        if statistics is None or statistics.null_count != chunk.num_values:
-            return False
-    return True
+    entries = (file.chunks(group, [name])[0] for group in groups)
+    return all(chunks.null_count(each, leaf.physical_type) == each.num_values for each in entries)
 
 
 def _common(fields: Iterable[Field]) -> Field | None:

@@ -27,5 +27,15 @@ def check(metadata: Any, size: int, leaves: Sequence[int]) -> None:
 
 def statistics(chunk: Any, physical_type: str) -> Any:
     """A chunk's statistics, if they have bounds. The schema gives the type."""
-    found = chunk.statistics if chunk.physical_type == physical_type else None
+    found = _statistics(chunk, physical_type)
     return found if found is not None and found.has_min_max else None
+
+
+def null_count(chunk: Any, physical_type: str) -> int | None:
+    found = _statistics(chunk, physical_type)
+    return None if found is None else found.null_count
+
+
+def _statistics(chunk: Any, physical_type: str) -> Any:
+    """pyarrow also ends the process if the entry's type is not the schema's."""
+    return chunk.statistics if chunk.physical_type == physical_type else None

@@ -86,3 +86,12 @@ def test_columns_narrows_the_view_to_what_the_files_share(gpuload, report, tmp_p
     pq.write_table(pa.table({"x": [1], "y": ["1"]}), tmp_path / "b.parquet")
     assert "b.parquet" in gpuload("inspect", tmp_path).err
     assert list(report(tmp_path, "--columns", "x")["columns"]) == ["x"]
+
+
+def test_a_chunk_whose_type_contradicts_the_schema_does_not_end_the_process(report, tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"n": [1, None, 3]}), path)
+    int64, int32 = b"\x1c\x15\x04\x19", b"\x1c\x15\x02\x19"  # The start of a chunk's entry.
+    path.write_bytes(path.read_bytes().replace(int64, int32))
+    assert pq.read_metadata(path).row_group(0).column(0).physical_type == "INT32"
+    assert report(path)["rows"] == 3
