@@ -115,11 +115,13 @@ def _gpu_facts(name: str) -> dict[str, str]:
 
 def _ways(device: str) -> list[Way]:
     """The devices and readers to compare. A GPU that cannot be used is an error."""
-    if device == "cpu" or (device == "cuda" and not devices.gpu_count()):
-        return [Way("cpu", "arrow")]
-    name = devices.choose(devices.check_name(device)).name
+    cpu = Way("cpu", "arrow")
+    if device == "cuda" and not devices.gpu_count():
+        return [cpu]
+    if (name := devices.choose(devices.check_name(device)).name) == cpu.device:
+        return [cpu]
     readers = ["arrow", "cudf"] if _has_cudf() else ["arrow"]
-    return [Way("cpu", "arrow"), *(Way(name, reader) for reader in readers)]
+    return [cpu, *(Way(name, reader) for reader in readers)]
 
 
 def _has_cudf() -> bool:
@@ -195,7 +197,8 @@ def _summary(report: _Report, ways: list[Way]) -> Iterator[str]:
         yield table([["", "epoch", "bare read", "ratio"], *rows], "<>>>")
     yield ""
     if len(ways) == 1:
-        yield "There is no NVIDIA GPU here, so only the CPU was checked."
+        because = "Only" if devices.gpu_count() else "There is no NVIDIA GPU here, so only"
+        yield f"{because} the CPU was checked."
     elif len(ways) == 2:
         yield f"cuDF was not checked; to have it, {devices.INSTALL}."
     for result in report.failures:

@@ -146,3 +146,12 @@ def test_a_gpu_that_cannot_be_used_is_an_error_after_the_versions(gpuload, gpu, 
     result = gpuload("doctor")
     assert result.status == 1 and "pyarrow" in result.out and "cannot be used" in result.err
     assert json.loads(gpuload("doctor", "--json").out)["error"] == "the GPU cannot be used"
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("auto", 0), ("cpu", 1)])
+def test_the_cpu_alone_is_checked_once_and_the_reason_is_true(gpuload, monkeypatch, device, gpus):
+    monkeypatch.setattr(devices, "gpu_count", lambda: gpus)
+    out = gpuload("doctor", "--device", device, "--only", "decode").out
+    assert out.count("arrow on cpu") == 1
+    assert "the CPU was checked" in out
+    assert ("no NVIDIA GPU" in out) == (gpus == 0)
