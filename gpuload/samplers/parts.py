@@ -16,10 +16,10 @@ class _Part(Sampler):
         self, total: int, parts: int, index: int, even: bool, shuffle: bool, seed: int | None
     ) -> None:
         super().__init__(shuffle, seed)
-        self._parts, self._index = whole("num_parts", parts), whole("part_index", index, least=0)
-        if self._index >= self._parts:
+        parts, index = whole("num_parts", parts), whole("part_index", index, least=0)
+        if index >= parts:
             raise ValueError(f"part_index must be below num_parts={parts}, not {index}")
-        self._total, self._even = total, bool(even)
+        self._total, self._parts, self._index, self._even = total, parts, index, bool(even)
         size, longer = (-(-total // parts), 0) if even else divmod(total, parts)
         self._start, self._size = index * size + min(index, longer), size + (index < longer)
 

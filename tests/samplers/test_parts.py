@@ -2,6 +2,7 @@ import random
 from collections import Counter
 from itertools import product
 
+import numpy as np
 import pytest
 
 from gpuload.samplers import (
@@ -74,6 +75,12 @@ def test_a_shuffled_sampler_without_a_seed_cannot_be_divided():
 def test_any_sized_iterable_can_be_divided():
     assert list(ShardedIterator([[0, 1], [2, 3], [4, 5]], 2, 0)) == [[0, 1], [2, 3]]
     assert list(ShardedIterator(SortedSampler([1, 2, 3]), 2, 1)) == [0]
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.uint64])
+def test_the_part_may_be_given_as_any_numpy_integer(kind):
+    sampler = SplitSampler(1200, kind(3), kind(1), even_size=True, shuffle=False)
+    assert list(sampler) == list(range(400, 800))
 
 
 def test_more_parts_than_batches():
