@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .kernel import Int32sOut, Ints, Kernel, on_host
+from .spans import span_holding
 
 
 @on_host
@@ -46,14 +47,8 @@ def label_tokens(
     segments: int,
 ) -> None:
     """Give each token its place in its segment, and that segment's label."""
-    segment, above = 0, segments
-    while above - segment > 1:
-        middle = (segment + above) >> 1
-        if offsets[middle] <= first:
-            segment = middle
-        else:
-            above = middle
-    token = max(first, 0)
+    segment = span_holding(offsets, segments, first)
+    token = max(first, 0)  # Known not to be negative, it lets the inner loop vectorise.
     while token < stop:
         origin, end, label = offsets[segment], min(offsets[segment + 1], stop), labels[segment]
         for i in range(token, end):

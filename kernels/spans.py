@@ -3,8 +3,22 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from .kernel import Ints, IntsOut, Kernel, on_host
+
+
+@register_jitable(forceinline=True)
+def span_holding(offsets: Any, spans: int, item: int) -> int:
+    """The last of the spans that begins at or before an item."""
+    span, above = 0, spans
+    while above - span > 1:
+        middle = (span + above) >> 1
+        if offsets[middle] <= item:
+            span = middle
+        else:
+            above = middle
+    return span
 
 
 @Kernel
@@ -12,13 +26,7 @@ def enumerate_items(
     first: int, stop: int, owners: IntsOut, places: IntsOut, offsets: Ints, spans: int
 ) -> None:
     """Find the span that holds each item, and the item's place in it."""
-    span, above = 0, spans
-    while above - span > 1:
-        middle = (span + above) >> 1
-        if offsets[middle] <= first:
-            span = middle
-        else:
-            above = middle
+    span = span_holding(offsets, spans, first)
     for i in range(first, stop):
         while offsets[span + 1] <= i:
             span += 1

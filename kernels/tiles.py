@@ -38,9 +38,8 @@ Int32s = Annotated[Any, np.int32, "in"]
 
 TILE_WORDS = 2048
 WARP = 32  # Threads that share a tile of rows.
-GATHERERS = (
-    256  # Threads that share a tile of a gather: more, so that few columns are in the cache.
-)
+# Threads that share a tile of a gather. With many, few columns compete for the cache at a time.
+GATHERERS = 256
 
 
 @register_jitable(forceinline=True)

@@ -86,7 +86,7 @@ def run(check: Check, ways: Sequence[Way]) -> Iterator[Result]:
         remedy = check.remedy
         for way in ways[1:]:
             yield (result := attempt(check.name, way, partial(on_gpu, way), remedy))
-            if result.verdict == "ok":  # Arrow comes first.
+            if result.verdict == "ok":  # If Arrow's way works, a later failure is cuDF's.
                 remedy = "pass reader='arrow' to Loader"
 
 

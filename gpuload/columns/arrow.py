@@ -138,10 +138,8 @@ def _looked_up(array: pa.DictionaryArray) -> list[Column]:
     if _element(array.type.value_type) not in (pa.string(), pa.binary()):
         return leaves(array.dictionary.take(array.indices))
     entries = _byte_strings(array.dictionary)
-    codes, valid = (
-        _buffer(array.indices, 1, storage(array.type.index_type)),
-        _validity(array.indices),
-    )
+    codes = _buffer(array.indices, 1, storage(array.type.index_type))
+    valid = _validity(array.indices)
     codes = codes if valid is None else codes * valid
     spans = CPU.empty(len(codes)), CPU.empty(len(codes))
     if not take_spans(*spans, codes, entries.starts, entries.lengths):

@@ -13,7 +13,7 @@ class Member(NamedTuple):
     """What a row must know of a dotted column to rebuild the structs around it."""
 
     type: pa.DataType
-    outer_axes: tuple[int, ...]  # For each of them, outermost first, the lists that it lies in.
+    outer_axes: tuple[int, ...]  # For each struct, outermost first, how many lists enclose it.
 
     @staticmethod
     def of(name: str, field: Field) -> "Member":
@@ -84,6 +84,6 @@ def _struct(values: dict[str, Any], members: Mapping[str, Member], level: int, a
 
 
 def _line_up(values: dict[str, Any]) -> bool:
-    """Columns that only have dots in their names need not."""
+    """Whether all are lists of one length. Columns that merely have dotted names may not be."""
     lengths = {len(value) if isinstance(value, list) else None for value in values.values()}
     return len(lengths) == 1 and None not in lengths

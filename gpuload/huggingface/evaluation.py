@@ -68,7 +68,7 @@ class Evaluation(DataLoaderStateMixin):
         hooks = {
             "prediction_step": self._weighing(trainer.prediction_step),
             "gather_function": self._gather,
-            # With these, and without the average below, a loss is the mean of the rank's own batch.
+            # These, and average_tokens_across_devices=False, keep a loss the mean of its own batch.
             "get_tp_size": lambda: 1,
             "get_sp_size": lambda: 1,
         }

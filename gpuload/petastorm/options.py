@@ -56,10 +56,8 @@ class Options:
         for name, alternative in _ALTERNATIVES.items():
             if (value := getattr(self, name)) not in (None, getattr(Options, name)):
                 raise ValueError(f"{name}={value!r} is not supported; {alternative}")
-        if (
-            one_of("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))
-            != "dummy"
-        ):
+        pool = one_of("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))
+        if pool != "dummy":
             whole("workers_count", self.workers_count)
         if hasattr(self.schema_fields, "delta_threshold"):
             raise ValueError("an NGram is not supported; use gpuload's Dataset.window")

@@ -12,7 +12,7 @@ Columns = dict[str, Host]
 def rebatched(
     chunks: Iterable[Columns], size: int, capacity: int, random: np.random.Generator
 ) -> Iterator[Columns]:
-    """Whenever a batch more than ``capacity`` is waiting, mix it all and serve down to half."""
+    """Once ``capacity + size`` rows wait, shuffle them and serve all but half the capacity."""
     waiting: list[Columns] = []
     rows = 0
 

@@ -48,9 +48,7 @@ _CODECS = {
     for codec in (ScalarCodec, NdarrayCodec, CompressedNdarrayCodec, CompressedImageCodec)
 }
 _RECONSTRUCTOR = "copyreg._reconstructor"  # Protocols 0 and 1: (class, base, the base's value).
-_RESTORE = (
-    "pyspark.serializers._restore"  # Spark's own way with named tuples: (name, keys, values).
-)
+_RESTORE = "pyspark.serializers._restore"  # Spark's named tuples: (name, keys, values).
 _ALLOWED = {
     *_DTYPES,
     *_CODECS,

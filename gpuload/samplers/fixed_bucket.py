@@ -64,10 +64,8 @@ class FixedBucketSampler(Sampler):
         seed: int | None = None,
     ) -> None:
         super().__init__(shuffle, seed)
-        batch_size, lengths = (
-            min(whole("batch_size", batch_size), UNLIMITED),
-            lengths_of("lengths", lengths, 1),
-        )
+        batch_size = min(whole("batch_size", batch_size), UNLIMITED)
+        lengths = lengths_of("lengths", lengths, 1)
         if not 0 <= real("ratio", ratio) < math.inf:
             raise ValueError(f"ratio must be at least 0, not {ratio}")
         if ratio and use_average_length:

@@ -38,7 +38,7 @@ def shown(row: Host) -> Any:
 
 
 def ranks_of(table: Host) -> Host:
-    """Small non-negative integers that compare as the rows do. The smallest sort by radix."""
+    """Small non-negative integers that compare as the rows do. NumPy sorts narrow ones by radix."""
     ranks = _column_ranks(table[:, 0])
     for column in map(_column_ranks, table.T[1:]):
         ranks = _column_ranks(ranks * (int(column.max()) + 1) + column)

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 def check(metadata: Any, size: int, leaves: Sequence[int]) -> None:
     """Raise Arrow's error, if it has one, about these leaves' entries in any row group.
 
-    The reader plans every read, and then reads no row from a blank of the file's size, which
-    takes no memory.
+    The reader plans every read, and then reads no row. In place of the file it gets an untouched
+    anonymous mapping of the same size, which takes no memory.
     """
     groups = [g for g in range(metadata.num_row_groups) if metadata.row_group(g).num_rows]
     blank = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from ..columns import arrow
 from ..columns.column import Values
+from ..columns.hashing import is_text
 from ..devices import Array, Device, Host
 from ..schema import BFLOAT16, is_float, numpy_dtype, storage
 from .literals import Exact, Time, exact, tick
@@ -109,7 +110,7 @@ def bind(op: str, literal: Any, type: pa.DataType) -> Comparison:
 def _member(literal: Any, type: pa.DataType) -> Exact:
     """As in pyarrow, a list may also spell a value as text, or a time as the stored integer."""
     value = exact(literal)
-    spelt = isinstance(value, str) and not _is_text(type) and not pa.types.is_null(type)
+    spelt = isinstance(value, str) and not is_text(type) and not pa.types.is_null(type)
     if spelt or (isinstance(value, int) and pa.types.is_temporal(type)):
         try:
             return exact(pa.scalar(value).cast(type))
@@ -133,14 +134,14 @@ def _equal_to(given: Sequence[Exact], type: pa.DataType) -> pa.Array:
 
 def _neighbours(value: Exact, type: pa.DataType) -> tuple[Any, Any]:
     """The nearest values at or below, and at or above, a literal that the type can store."""
-    if _is_text(type) and isinstance(value, str | bytes):
+    if is_text(type) and isinstance(value, str | bytes):
         text = value.encode(errors="surrogatepass") if isinstance(value, str) else value
         return text, text
     if pa.types.is_temporal(type) and isinstance(value, Time):
         kind, nanoseconds = tick(type)
         if kind == value.kind or {kind, value.kind} in _DAYS_OR_INSTANTS:
             return _whole_neighbours(Fraction(value.nanoseconds, nanoseconds), type)
-    if isinstance(value, _NUMBERS) and not (_is_text(type) or pa.types.is_temporal(type)):
+    if isinstance(value, _NUMBERS) and not (is_text(type) or pa.types.is_temporal(type)):
         if _is_nan(value):
             return None, None
         if is_float(type):
@@ -185,7 +186,7 @@ def _array(stored: Sequence[Any], type: pa.DataType) -> pa.Array:
     """Make an array of values as ``_neighbours`` gives them."""
     if pa.types.is_null(type):
         return pa.nulls(0)
-    if _is_text(type):
+    if is_text(type):
         return pa.array(stored, pa.binary()).view(type)
     if pa.types.is_boolean(type):
         return pa.array(list(map(bool, stored)), type)
@@ -194,10 +195,6 @@ def _array(stored: Sequence[Any], type: pa.DataType) -> pa.Array:
     else:
         data = np.array(stored, numpy_dtype(type)).view(storage(type)).tobytes()
     return pa.Array.from_buffers(type, len(stored), [None, pa.py_buffer(data)])
-
-
-def _is_text(type: pa.DataType) -> bool:
-    return pa.types.is_string(type) or pa.types.is_binary(type)
 
 
 def _is_nan(value: Exact) -> bool:

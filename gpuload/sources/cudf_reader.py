@@ -27,7 +27,7 @@ _footers: WeakKeyDictionary[File, plc.io.parquet_metadata.FileMetaData] = WeakKe
 
 
 def read(device: Cuda, parts: Sequence[Rows], names: Sequence[str]) -> list[Block]:
-    """Decode the parts, in order, in as few calls as libcudf allows."""
+    """Decode leaves that all the parts have, in order, in as few calls as libcudf allows."""
     return [_read(device, together, names) for together in _calls(parts)]
 
 
@@ -64,8 +64,7 @@ def _is_whole(rows: Rows) -> bool:
 
 def _read(device: Cuda, parts: list[Rows], names: Sequence[str]) -> Block:
     layout, rows = parts[0].file.layout, sum(part.stop - part.start for part in parts)
-    names = [name for name in names if name in layout.leaves]
-    if not names or not rows:
+    if not rows:
         return Block(device, {}, rows)
     # In the file's order, so that the leaves come in that order too.
     wanted = set(names)

@@ -23,7 +23,7 @@ from .remote import Remote
 from .storage import Local, Storage
 from .tables import DataFile, Snapshot, require, simple_tests, unsupported
 
-# A table may declare variants without having one. Its columns are checked for that.
+# A table may declare "variantType" and have no such column, so ``snapshot`` checks the columns.
 _READER_FEATURES = {
     "columnMapping",
     "deletionVectors",
@@ -116,7 +116,7 @@ def _list_files(
         partitions = table.metadata().partition_columns if names else ()
         values = {name: _partition(table, actions, name, fields, urls) for name in partitions}
         passing = _may_pass(table, filters, values, urls)
-        deleted = _deleted(table, actions, urls)
+        deleted = _deleted(table, urls)
 
     storage: Storage
     if root.startswith("file:"):
@@ -187,7 +187,7 @@ def _may_pass(
     return passing
 
 
-def _deleted(table: Any, actions: pa.Table, urls: list[str]) -> dict[str, Host]:
+def _deleted(table: Any, urls: list[str]) -> dict[str, Host]:
     """The positions that each file's deletion vector holds, by the file's path."""
     if "deletionVectors" not in (table.protocol().reader_features or ()):
         return {}

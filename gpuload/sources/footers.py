@@ -77,6 +77,7 @@ class File:
 
 @contextmanager
 def blaming(path: str, *innocent: type[Exception]) -> Iterator[None]:
+    """Report a library's exception as damage to this file, unless its type is ``innocent``."""
     try:
         yield
     except Exception as error:  # Every decoder and storage library has its own.
@@ -128,10 +129,11 @@ class _Opener:
             return self._file(found, storage.stamp(path), footer)
 
     def open(self, found: Found) -> File | None:
-        if (file := self.from_kept(found)) is not None:  # By the process that went first.
+        if (file := self.from_kept(found)) is not None:  # Another process may have just kept it.
             return file
         storage, path = self._storage, found.path
-        with blaming(path, *[FileNotFoundError] * storage.remote):
+        innocent = [FileNotFoundError] if storage.remote else []
+        with blaming(path, *innocent):
             guess = max(self._lengths.copy(), default=0) * 5 // 4 or _FIRST_GUESS[storage.remote]
             stamp, tail = storage.tail(path, guess)
             if not stamp[0] and "." not in path.rpartition("/")[2]:

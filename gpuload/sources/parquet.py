@@ -14,7 +14,7 @@ from ..columns.block import Block
 from ..context import Context
 from ..errors import DataError, one_of, several, whole
 from ..formats.identity import digest
-from ..schema import Field, Schema
+from ..schema import Field, Schema, Selector
 from . import hive, labels, row_groups, spark
 from .arrow_reader import ArrowReader
 from .catalog import Catalog
@@ -140,7 +140,7 @@ def read_parquet(
         found = discover(storage, names)
     keys = hive.key_types(found)
     clauses = None
-    if filters is not None and not (isinstance(filters, list | tuple) and not filters):
+    if has_tests(filters):
         from .filters import Filters, parse, tested
         from .pruning import may_pass
 
@@ -164,8 +164,7 @@ def read_parquet(
         source = Parquet(passing, schema, block_bytes, catalog.locate, in_duckdb)
         return Query(source, tests, chosen)
 
-    selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
-    selectors = None if selectors is None else several("columns", selectors, "['x', 'y']")
+    selectors = selectors_in(columns)
     parts = [part for vector in catalog.vectors for part in spark.parts_of(vector)]
     dense = not any(name in parts for name in [*(selectors or ()), *filtered])
     result = query(catalog.choose(selectors, dense=dense))
@@ -175,6 +174,17 @@ def read_parquet(
             stored = query(catalog.choose(selectors, dense=False))
             result.source.vector_parts = VectorParts(parts, stored, instead_of=result.columns)
     return result
+
+
+def has_tests(filters: Any) -> bool:
+    return filters is not None and not (isinstance(filters, list | tuple) and not filters)
+
+
+def selectors_in(columns: Any) -> list[Selector] | None:
+    """The argument ``columns`` as a list. None stays, and means every column."""
+    if isinstance(columns, str | re.Pattern):
+        return [columns]
+    return None if columns is None else several("columns", columns, "['x', 'y']")
 
 
 def _in_duckdb(storage: Storage, names: list[str], found: list[Found]) -> str:

@@ -33,11 +33,9 @@ _selections: WeakKeyDictionary[Layout, dict[str, Selection | str]] = WeakKeyDict
 
 
 def why_not_cudf(name: str, groups: Iterable[tuple[File, int]]) -> str | None:
-    """Say why Arrow must decode this column of these row groups, if it must."""
+    """Say why Arrow must decode this leaf, which all these row groups have, if it must."""
     reason = None
     for file, group in groups:
-        if name not in file.layout.leaves:
-            continue
         if file.storage.remote:
             return "remote storage, of which only the needed bytes are fetched"
         if not file.path.isprintable():

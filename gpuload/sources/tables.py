@@ -1,7 +1,6 @@
 """One snapshot of a Delta or Iceberg table, read as the Parquet files that its log names."""
 
 import importlib
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,7 +22,7 @@ from .footers import File, open_files
 from .layout import Layout
 from .mapping import Match, Matched, table_schema
 from .origins import Constant, Origin, Stored
-from .parquet import Parquet, Query
+from .parquet import Parquet, Query, has_tests, selectors_in
 from .pruning import may_pass
 from .reading import Then
 from .row_groups import Extent, Rows
@@ -51,9 +50,8 @@ class Snapshot(NamedTuple):
     in_duckdb: str  # As for ``Parquet``.
     schema: pa.Schema
     match: Match
-    list_files: Callable[
-        [Filters | None], tuple[Storage, list[DataFile]]
-    ]  # Of those that may pass.
+    # It may leave out files in which no row can pass the filters.
+    list_files: Callable[[Filters | None], tuple[Storage, list[DataFile]]]
 
 
 def require(package: str, extra: str) -> Any:
@@ -93,10 +91,9 @@ def simple_tests(filters: Filters | None) -> list[list[Test]]:
 def read_table(snapshot: Snapshot, columns: Any, filters: Any, block_bytes: int) -> Query:
     block_bytes = whole("block_bytes", block_bytes)
     names = list(table_schema(snapshot.schema))
-    selectors = [columns] if isinstance(columns, str | re.Pattern) else columns
+    selectors = selectors_in(columns)
     chosen = names if selectors is None else select(names, selectors)
-    has_filters = filters is not None and not (isinstance(filters, list | tuple) and not filters)
-    clauses = parse(filters) if has_filters else []
+    clauses = parse(filters) if has_tests(filters) else []
     needed = dict.fromkeys([*chosen, *(select(names, tested(clauses)) if clauses else ())])
     schema = table_schema(snapshot.schema, needed)
     tests = None
