@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
             flush=True,
         )
         rows = read_parquet(path, columns=["tokens"])
-        windows = rows.window(128, shift=32, along="tokens", drop_remainder=True)
+        windows = rows.window(128, shift=32, along="tokens", min_size=128)
         pipelines = {
             "shuffle().batch(64)": rows.shuffle().batch(64),
             "shuffle().bucket(max_tokens=16384)": rows.shuffle().bucket("tokens", max_tokens=16384),
