@@ -1,10 +1,12 @@
-"""Short-lived helper threads, and a way to stop the work that they do."""
+"""Helper threads that end with their work, and a way to stop the work that they do."""
 
 import contextvars
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +19,45 @@ class Stop:
     requested = False
 
 
+class _Crew:
+    """Threads that wait between jobs. A new thread starts slowly, and with a cold allocator."""
+
+    def __init__(self) -> None:
+        self.pid, self._jobs = os.getpid(), SimpleQueue[Callable[[], None] | None]()
+        self._threads: list[threading.Thread] = []
+        self._idle: list[None] = []  # An entry for each thread that no job is waiting for.
+
+    def submit(self, job: Callable[[], None], done: "SimpleQueue[None]") -> None:
+        def run() -> None:
+            job()
+            self._idle.append(None)
+            done.put(None)
+
+        try:
+            self._idle.pop()
+        except IndexError:
+            self._threads.append(
+                thread := threading.Thread(None, self._serve, "gpuload", daemon=True)
+            )
+            thread.start()
+        self._jobs.put(run)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job
+        self._jobs.put(None)
+
+    def __enter__(self) -> "_Crew":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._jobs.put(None)
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join()
+
+
+_crew = contextvars.ContextVar[_Crew | None]("crew", default=None)
 _width = contextvars.ContextVar("width", default=1)
 _stop = contextvars.ContextVar[Stop | None]("stop", default=None)
 
@@ -28,12 +69,14 @@ class Stopped(BaseException):
 @contextmanager
 def allowed(width: int, stop: Stop | None = None) -> Iterator[None]:
     """Let the work inside use ``width`` threads, until ``stop`` is requested."""
-    tokens = _width.set(width), _stop.set(stop)
-    try:
-        yield
-    finally:
-        _width.reset(tokens[0])
-        _stop.reset(tokens[1])
+    with _Crew() as crew:
+        tokens = _width.set(width), _stop.set(stop), _crew.set(crew)
+        try:
+            yield
+        finally:
+            _width.reset(tokens[0])
+            _stop.reset(tokens[1])
+            _crew.reset(tokens[2])
 
 
 def width() -> int:
@@ -70,9 +113,9 @@ class cached_property(functools.cached_property[T]):
 def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = None) -> list[R]:
     """Map in order; an interrupt wins, and then the earliest item's exception.
 
-    Unlike an executor's, these threads end with the call and stop between two items, so that
-    neither a dropped loader nor the interpreter's exit waits for a queue of tasks. Where there are
-    more threads than items, each item may use its share of them.
+    Unlike an executor's, these threads stop between two items and end with the ``allowed`` block,
+    or else the call. So neither a dropped loader nor the interpreter's exit waits for a queue of
+    tasks. Where there are more threads than items, each item may use its share of them.
     """
     results: list[Any] = [None] * len(items)
     failures: dict[int, BaseException] = {}
@@ -92,20 +135,17 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
             if failures:
                 return
 
-    helpers = [
-        threading.Thread(
-            target=contextvars.copy_context().run, args=(serve,), name="gpuload", daemon=True
-        )
-        for _ in range(workers - 1)
-    ]
-    try:
-        for helper in helpers:
-            helper.start()
-        contextvars.copy_context().run(serve)
-    except BaseException as interrupt:
-        failures[-1] = interrupt
-    for helper in filter(threading.Thread.is_alive, helpers):
-        helper.join()
+    kept, done, helpers = _crew.get(), SimpleQueue[None](), 0
+    with nullcontext(kept) if kept and kept.pid == os.getpid() else _Crew() as crew:
+        try:
+            while helpers < workers - 1:
+                crew.submit(functools.partial(contextvars.copy_context().run, serve), done)
+                helpers += 1
+            contextvars.copy_context().run(serve)
+        except BaseException as interrupt:
+            failures[-1] = interrupt
+        for _ in range(helpers):
+            done.get()
     if not failures:
         return results
     try:

@@ -73,7 +73,7 @@ class Collation:
                     f"limit is {MAX_BATCH_BYTES >> 30} GiB; use a smaller batch, "
                     "bucket(max_tokens=...), Padded(width=..., truncate=True) or Ragged()"
                 )
-        nbytes = sum((part.nbytes + 128 for part in parts), np.zeros(len(rows)))
+        nbytes = sum(((part.nbytes + 128) * part.columns for part in parts), np.zeros(len(rows)))
         slab_of = (np.cumsum(nbytes) - nbytes) // device.slab_bytes
         edges = [*np.flatnonzero(np.diff(slab_of, prepend=-1)).tolist(), len(rows)]
         for first, stop in pairwise(edges):
@@ -90,6 +90,7 @@ class Collation:
         columns = block.without(plain).columns()
         in_order = cache(partial(device.xp.arange, block.rows, dtype=np.int64))
         parts: list[Collator] = []
+        alike: dict[tuple[int, Field], dict[str, Values]] = {}
         unmeasured: dict[Nest, Callable[[], Collator]] = {}
         for name, field in schema.items():
             layout = self.layouts.get(name)
@@ -98,8 +99,7 @@ class Collation:
                 unmeasured[nest] = partial(collators.Objects, name, nest, block.holding(alone))
                 continue
             if name in plain:
-                index = block.index[name] if name in block.index else in_order()
-                parts.append(collators.Plain(name, plain[name], index, edges))
+                alike.setdefault((id(block.index.get(name)), field), {})[name] = plain[name]
                 continue
             column = columns[name]
             if not is_object(field.type):
@@ -107,7 +107,7 @@ class Collation:
                 remedy = "enable 64 bits in JAX, rescale the column with map, or leave it out"
                 column = cast(device, name, column, self.retype(field.type), remedy)
             if isinstance(column, Values) and layout is None:
-                parts.append(collators.Plain(name, column, in_order(), edges))
+                parts.append(collators.Plain({name: column}, in_order(), edges))
             else:
                 nest = Nest(
                     device, trim(device, column) if len(levels(column)[0]) > 2 else column, edges
@@ -115,6 +115,9 @@ class Collation:
                 if is_object(field.type):
                     nest.values = replace(nest.values, type=pa.uint8())
                 unmeasured[nest] = _for_lists(name, nest, tensor, layout, bounds)
+        for group in alike.values():
+            index = block.index.get(next(iter(group)))
+            parts.append(collators.Plain(group, in_order() if index is None else index, edges))
         measure(device, unmeasured)
         tally.add("truncated", count_longer(device, [c for nest in unmeasured for c in nest.cut]))
         parts += [make() for make in unmeasured.values()]

@@ -29,23 +29,26 @@ _BYTES_PER_OBJECT = 64
 
 class Collator(ABC):
     name: str
-    nbytes: Host  # For each batch, as floats, which do not overflow.
+    nbytes: Host  # Of one column in each batch, as floats, which do not overflow.
+    columns = 1
 
     @abstractmethod
     def write(self, out: SlabWriter, first: int, stop: int) -> None: ...
 
 
 class Plain(Collator):
-    """Numbers and tensors, gathered straight through the block's index."""
+    """Numbers and tensors of one type and shape, gathered straight through one index."""
 
-    def __init__(self, name: str, values: Values, index: Array, edges: Host) -> None:
-        self.name, self.type, self.edges = name, values.type, edges
-        self.copy = Copy(values.data, index)
-        self.nbytes = np.diff(edges) * float(values.data[:1].nbytes)
+    def __init__(self, columns: dict[str, Values], index: Array, edges: Host) -> None:
+        self.name, first = next(iter(columns.items()))
+        self.sources = {name: column.data for name, column in columns.items()}
+        self.type, self.edges, self.columns = first.type, edges, len(columns)
+        self.copy = Copy(first.data, index)
+        self.nbytes = np.diff(edges) * float(first.data[:1].nbytes)
 
     def write(self, out: SlabWriter, first: int, stop: int) -> None:
-        rows = out.slab.rows
-        out.rows(self.name, self.type, self.copy, self.edges[first:stop], rows, 1, [rows])
+        rows, firsts = out.slab.rows, self.edges[first:stop]
+        out.rows_of_each(self.sources, self.type, self.copy, firsts, rows, 1, [rows])
 
 
 class Objects(Collator):

@@ -51,12 +51,20 @@ class SlabWriter:
         shapes: list[Host],
     ) -> None:  # fmt: skip
         """Give each batch ``rows`` rows of ``copy``, in a shape that ends with the items' own."""
-        items = math.prod(shapes[1:], start=shapes[0])
-        flat, begins = self._copier.parts(copy, firsts, rows, widths, items)
+        self.rows_of_each({key: copy.source}, type, copy, firsts, rows, widths, shapes)
+
+    def rows_of_each(
+        self, sources: dict[str, Array], type: pa.DataType, copy: Copy, firsts: Host, rows: Host,
+        widths: Host | int, shapes: list[Host],
+    ) -> None:  # fmt: skip
+        """As ``rows``, for several keys whose sources are alike."""
+        items, arrays = math.prod(shapes[1:], start=shapes[0]), list(sources.values())
+        flats, begins = self._copier.parts_of_each(arrays, copy, firsts, rows, widths, items)
         item = copy.source.shape[1:]
         axes = [*(axis.tolist() for axis in shapes), *([size] * len(firsts) for size in item)]
-        ends = begins + items * math.prod(item)
-        self.slab.keys[key] = Tensors(flat, type, begins.tolist(), ends.tolist(), axes)
+        spans = begins.tolist(), (begins + items * math.prod(item)).tolist()
+        for key, flat in zip(sources, flats, strict=True):
+            self.slab.keys[key] = Tensors(flat, type, *spans, axes)
 
     def runs(
         self, key: str, type: pa.DataType, source: Array, firsts: Host, shapes: list[Host]

@@ -42,16 +42,22 @@ class Copier:
         Part ``p`` has ``rows[p]`` rows from ``firsts[p]`` on, and ``items[p]`` items in all.
         Returns the array and where each part begins in it.
         """
+        (flat,), begins = self.parts_of_each([copy.source], copy, firsts, rows, widths, items)
+        return flat, begins
+
+    def parts_of_each(
+        self, sources: list[Array], copy: Copy, firsts: Host, rows: Host, widths: Host | int,
+        items: Host,
+    ) -> tuple[list[Array], Host]:  # fmt: skip
+        """As ``parts``, for several sources with the dtype and items of the copy's own."""
         address, source = self._device.address, copy.source
         unit = source.dtype.itemsize
         item = unit * math.prod(source.shape[1:])
         room = np.maximum(-(-items * item // ALIGNMENT), 1) * ALIGNMENT
         begins = np.cumsum(room) - room
-        target = self._allocate(int(room.sum()))
+        targets = list(map(self._allocate, [int(room.sum())] * len(sources)))
 
         jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
-        jobs[:, collate.TARGET] = address(target) + begins
-        jobs[:, collate.SOURCE] = address(source)
         for field, array in [
             (collate.STARTS, copy.starts),
             (collate.LENGTHS, copy.lengths),
@@ -66,10 +72,13 @@ class Copier:
         pad = int.from_bytes(np.array(copy.pad, source.dtype).tobytes(), "little", signed=unit == 8)
         jobs[:, collate.ITEM : collate.LEFT + 1] = item, item * copy.step, unit, pad, copy.left
 
-        assert source.flags.c_contiguous
-        self._jobs.append(jobs)
-        self._alive += copy, target
-        return target.view(source.dtype), begins // unit
+        assert all(each.flags.c_contiguous for each in sources)
+        table = jobs[None].repeat(len(sources), axis=0)
+        table[..., collate.TARGET] = [[address(each)] for each in targets] + begins
+        table[..., collate.SOURCE] = [[address(each)] for each in sources]
+        self._jobs.append(table.reshape(-1, collate.FIELDS))
+        self._alive += copy, sources, targets
+        return [target.view(source.dtype) for target in targets], begins // unit
 
     def whole(self, copy: Copy, rows: int, items: int) -> Array:
         """Copy all rows, one item wide unless the copy has offsets, to ``[items, *shape]``."""

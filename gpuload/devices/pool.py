@@ -12,7 +12,7 @@ import numpy as np
 
 from .base import Host
 
-_SPARE = 32 << 20  # Idle bytes that are never unmapped to make room for a new buffer.
+_SPARE = 32 << 20
 
 
 class Pool:
@@ -25,6 +25,8 @@ class Pool:
     def __init__(self) -> None:
         self.users = weakref.WeakSet[object]()
         self._idle: dict[int, mmap.mmap] = {}  # By id. The most recently used is the last.
+        self._sizes: dict[int, int] = {}  # Of all buffers, idle or not.
+        self._most_used = 0
 
     def allocate(self, nbytes: int) -> Host:
         buffer = self._reused(nbytes) or self._fresh(nbytes)
@@ -41,9 +43,11 @@ class Pool:
         return None
 
     def _fresh(self, nbytes: int) -> mmap.mmap:
-        """Map a new buffer. Unmapping as many idle bytes first keeps the peak memory low."""
+        """Map a new buffer. The pool never holds much more than was ever in use at once."""
         idle = list(self._idle.copy().values())
-        excess = min(nbytes, sum(map(len, idle)) - _SPARE)
+        wanted = nbytes + sum(self._sizes.copy().values())
+        self._most_used = max(self._most_used, wanted - sum(map(len, idle)))
+        excess = wanted - self._most_used - _SPARE
         while excess > 0 and idle:
             oldest = id(idle.pop(0))
             excess -= len(self._idle.pop(oldest, b""))  # Another thread may have taken it.
@@ -54,6 +58,8 @@ class Pool:
             raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None
         with suppress(AttributeError, OSError):  # Only Linux has huge pages on request.
             buffer.madvise(mmap.MADV_HUGEPAGE)
+        self._sizes[id(buffer)] = len(buffer)
+        weakref.finalize(buffer, self._sizes.pop, id(buffer)).atexit = False
         return buffer
 
     def _give_back(self, buffer: mmap.mmap) -> None:
@@ -62,3 +68,4 @@ class Pool:
 
     def release(self) -> None:
         self._idle.clear()
+        self._most_used = 0

@@ -1,14 +1,14 @@
 """Decoding Parquet on the host, with Arrow."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from .. import threads
 from ..columns.block import Block
 from ..devices import CPU
-from .by_column import batches
+from .by_column import Keep, whole
 from .cursor import Cursor
 from .decoding import fits_at_once
 from .footers import File
@@ -18,11 +18,16 @@ _GROUPS_FETCHED_AT_ONCE = 16
 
 
 class Request(NamedTuple):
-    """Some leaves of some rows. Decoding may stop early once it has taken ``allowance`` bytes."""
+    """Some leaves of some rows. Decoding may stop early once it has taken ``allowance`` bytes.
+
+    The decoding thread passes each piece through ``keep``, as ``by_column.whole`` describes.
+    """
 
     rows: Rows
     leaves: tuple[str, ...]
     allowance: float
+    keep: Keep
+    all_columns: bool
 
 
 class ArrowReader:
@@ -34,13 +39,8 @@ class ArrowReader:
     def close(self) -> None:
         self._cursors.clear()
 
-    def read(
-        self, requests: Sequence[Request], finish: Callable[[int, list[Block]], list[Block]]
-    ) -> list[list[Block]]:
-        """Decode each request to one or more blocks, a row group to a thread.
-
-        That thread also calls ``finish``, with the request's number and its blocks.
-        """
+    def read(self, requests: Sequence[Request]) -> list[list[Block]]:
+        """Decode each request to blocks, a row group to a thread."""
         parts = [request.rows for request in requests]
         tasks = [list(same) for _, same in groupby(range(len(parts)), lambda n: parts[n][:2])]
         remote = parts[0].file.storage.remote
@@ -48,7 +48,7 @@ class ArrowReader:
 
         def decode(task: list[int]) -> list[list[Block]]:
             width_of_each = 1 if remote else threads.width()
-            return [finish(n, self._read(requests[n], width_of_each)) for n in task]
+            return [self._read(requests[n], width_of_each) for n in task]
 
         decoded = [blocks for task in threads.parallel(decode, tasks, width) for blocks in task]
         files = list(dict.fromkeys(part.file for part in parts))
@@ -56,22 +56,21 @@ class ArrowReader:
         return decoded
 
     def _read(self, request: Request, width: int) -> list[Block]:
-        rows, names, allowance = request
+        rows, names, allowance, keep, all_columns = request
         file, group, start, stop, _ = rows
         if not names or start == stop:
-            return [Block(CPU, {}, stop - start)]
+            return [keep(Block(CPU, {}, stop - start))] if start < stop else []
         with file.reading():
-            if stop - start == rows.group_rows and fits_at_once(file, group, names):
-                (block,) = batches(file, group, names, None, width)
-                if block.rows < stop:
-                    raise ValueError("a row group has fewer rows than its footer says")
-                return [block.slice(start, stop)]
+            at_once = stop - start == rows.group_rows and fits_at_once(file, group, names)
+        if at_once:
+            return [whole(file, group, names, width, keep, all_columns)]
+        with file.reading():
             cursor = self._resume((file, group, names), start)
             cursor = cursor or Cursor(file, group, names, width)
             decoded = cursor.read(start, stop, allowance)
-            if start + sum(block.rows for block in decoded) < rows.group_rows:
-                self._cursors.append(cursor)
-            return decoded
+        if start + sum(block.rows for block in decoded) < rows.group_rows:
+            self._cursors.append(cursor)
+        return list(map(keep, decoded))
 
     def _resume(self, key: Any, start: int) -> Cursor | None:
         try:

@@ -1,29 +1,65 @@
-"""One row group on several threads, each of which decodes some of its columns.
+"""One row group, decoded in shares of its columns: for several threads, and to fit the cache.
 
-Arrow could do this itself, but its pool is the whole process's: it has one thread under torchrun,
-and otherwise every core of the machine, whatever the ranks.
+Arrow could use threads itself, but its pool is the whole process's: it has one thread under
+torchrun, and otherwise every core of the machine, whatever the ranks.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 from .. import threads
-from ..columns.block import Block, empty
+from ..columns.block import Block, concat, empty
 from ..devices import CPU
 from . import decoding
 from .footers import File
 
+Keep = Callable[[Block], Block]
+
 _BYTES_WORTH_A_THREAD = 256 << 10
+# A piece fits the cache, but is worth setting up: a reader for all leaves, a batch for its own.
+_PIECE_BYTES, _BYTES_WORTH_A_LEAF, _BYTES_WORTH_A_BATCH = 6 << 20, 16 << 10, 256 << 10
+
+
+def whole(
+    file: File, group: int, names: Sequence[str], width: int, keep: Keep, all_columns: bool
+) -> Block:
+    """Decode a row group a piece at a time, and join what ``keep`` makes of the pieces.
+
+    A piece has some rows of some columns, or of ``all_columns``. Those of a column come in order.
+    """
+    sizes, rows = _sizes(file, group, names), file.metadata.row_group(group).num_rows
+    piece = max(_PIECE_BYTES, _BYTES_WORTH_A_LEAF * len(file.layout.leaves))
+    if file.storage.remote:  # It is fetched at once.
+        piece = sum(sizes.values()) + 1
+    shares = _shares(file, sizes, width, 1 if all_columns else sum(sizes.values()) // piece)
+    keeps_last = all_columns and len(shares) > 1
+
+    def pieces(share: list[str]) -> Iterator[Block]:
+        count = sum(map(sizes.__getitem__, share)) // max(piece, _BYTES_WORTH_A_BATCH * len(share))
+        with file.reading():
+            at_once = count < 2 or keeps_last or decoding.text_chunks(file, group, share)
+            left, step = rows, None if at_once else lambda: rows // count + 1
+            for block in decoding.batches(file, group, share, step):
+                yield block if block.rows <= left else block.slice(0, left)
+                left -= min(block.rows, left)
+            if left:
+                raise ValueError("a row group has fewer rows than its footer says")
+
+    def decode(share: list[str]) -> Block:
+        return concat(CPU, list(pieces(share) if keeps_last else map(keep, pieces(share))))
+
+    blocks = threads.parallel(decode, shares, width)
+    joined = blocks[0] if len(blocks) == 1 else _side_by_side(file, blocks, rows)
+    return keep(joined) if keeps_last else joined
 
 
 def batches(
-    file: File, group: int, names: Sequence[str], next_rows: Callable[[], int] | None, width: int
+    file: File, group: int, names: Sequence[str], next_rows: Callable[[], int], width: int
 ) -> Generator[Block, None, None]:
     """As ``decoding.batches``, on up to ``width`` threads."""
-    shares = _shares(file, group, names, width) if width > 1 else []
+    shares = _shares(file, _sizes(file, group, names), width, 1) if width > 1 else []
     if len(shares) < 2:
         yield from decoding.batches(file, group, names, next_rows)
         return
-    in_order = sorted(names, key=lambda name: file.layout.leaves[name].number)
     streams = [decoding.batches(file, group, share, next_rows) for share in shares]
     held = [empty(CPU)] * len(streams)  # Arrow may end one share's batch earlier than another's.
 
@@ -32,28 +68,34 @@ def batches(
 
     while True:
         held = threads.parallel(refilled, range(len(streams)), len(streams))
-        rows, most = min(block.rows for block in held), max(block.rows for block in held)
-        if rows < most and not (rows and next_rows):
-            raise ValueError("its columns differ in length")
-        if next_rows and not rows:
+        if not (rows := min(block.rows for block in held)):
+            if any(block.rows for block in held):
+                raise ValueError("its columns differ in length")
             return
-        columns = {n: c for block in held for n, c in block.slice(0, rows).stored.items()}
-        yield Block(CPU, columns, rows).select(in_order)
-        if not next_rows:
-            return
+        yield _side_by_side(file, [block.slice(0, rows) for block in held], rows)
         held = [block.slice(rows, block.rows) for block in held]
 
 
-def _shares(file: File, group: int, names: Sequence[str], width: int) -> list[list[str]]:
+def _side_by_side(file: File, blocks: list[Block], rows: int) -> Block:
+    columns = {name: column for block in blocks for name, column in block.stored.items()}
+    in_order = sorted(columns, key=lambda name: file.layout.leaves[name].number)
+    return Block(CPU, {name: columns[name] for name in in_order}, rows)
+
+
+def _sizes(file: File, group: int, names: Sequence[str]) -> dict[str, int]:
+    """Roughly, for each leaf. A dictionary makes its pages smaller than its values."""
+    chunks = zip(names, file.chunks(group, names), strict=True)
+    return {name: max(c.total_uncompressed_size, 4 * c.num_values) for name, c in chunks}
+
+
+def _shares(file: File, size: dict[str, int], width: int, least: int) -> list[list[str]]:
     """Divide the leaves into about equal sizes. Those of one nested column stay together."""
-    chunks = file.chunks(group, names)
-    size = {name: chunk.total_uncompressed_size for name, chunk in zip(names, chunks, strict=True)}
     columns: dict[str, list[str]] = {}
-    for name in names:
+    for name in size:
         columns.setdefault(file.layout.leaves[name].path.split(".")[0], []).append(name)
-    count = max(min(width, len(columns), sum(size.values()) // _BYTES_WORTH_A_THREAD), 1)
-    shares: list[list[str]] = [[] for _ in range(count)]
-    loads = [0] * count
+    count = max(min(width, sum(size.values()) // _BYTES_WORTH_A_THREAD), least, 1)
+    shares: list[list[str]] = [[] for _ in range(min(count, len(columns)))]
+    loads = [0] * len(shares)
     for leaves in sorted(columns.values(), key=lambda leaves: -sum(size[n] for n in leaves)):
         lightest = loads.index(min(loads))
         shares[lightest] += leaves

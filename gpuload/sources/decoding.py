@@ -15,7 +15,7 @@ from ..errors import DataError
 from .footers import File
 from .storage import Range
 
-_STREAM_BUFFER = {False: 1 << 20, True: 4 << 20}  # Per column, on a disk and on remote storage.
+_STREAM_BUFFER = {False: 64 << 10, True: 4 << 20}  # Per column, on a disk and on remote storage.
 _MAX_MILLISECONDS = (2**63 - 1) // 10**6  # That fit an int64 as nanoseconds.
 _SMALL_DICTIONARY = 2 << 20  # Writers give up on a dictionary at about half of this.
 _CODE_BYTES = 4  # At most, for a value's number in the dictionary.
@@ -28,7 +28,7 @@ def batches(
     file: File, group: int, names: Sequence[str], next_rows: Callable[[], int] | None
 ) -> Generator[Block, None, None]:
     """Yield the whole row group or, with ``next_rows``, batches of the sizes that it gives."""
-    leaves = file.layout.leaves
+    leaves, remote = file.layout.leaves, file.storage.remote
     names = sorted(names, key=lambda name: leaves[name].number)
     int96 = [name for name in names if leaves[name].int96]
     int96_unit = leaves[int96[0]].field.type.unit if int96 else "ns"
@@ -44,7 +44,7 @@ def batches(
             source,
             metadata=file.metadata,
             read_dictionary=coded,
-            buffer_size=_STREAM_BUFFER[file.storage.remote] if next_rows else 0,
+            buffer_size=_STREAM_BUFFER[remote] if next_rows or not remote else 0,
             pre_buffer=False,
             coerce_int96_timestamp_unit=unit,
             page_checksum_verification=True,

@@ -81,7 +81,7 @@ class Reading:
         }
         self._constants, self._on_host = Schema(), Schema()
         self._on_gpu: dict[str, str] = {}  # From a leaf's name to its column's.
-        self._leaf_of: dict[str, str] = {}  # Of each host column that all files name alike.
+        leaf_of: dict[str, str] = {}  # Of each host column that all files name alike.
         for name, field in fields.items():
             origins = [each[name] for each in self._origins.values()]
             leaf = _one_leaf(origins)
@@ -92,13 +92,12 @@ class Reading:
             else:
                 self._on_host[name] = field
                 if leaf is not None:
-                    self._leaf_of[name] = leaf
-        if then is not None:
-            self._leaf_of = {
-                name: self._leaf_of[source]
-                for name, source in then.lengths_like.items()
-                if source in self._leaf_of
-            }
+                    leaf_of[name] = leaf
+        # What goes on the shelf is the leaves themselves, or else the results of ``then``.
+        like = then.lengths_like if then else {leaf: name for name, leaf in leaf_of.items()}
+        self._shelved = {
+            name: leaf_of[source] for name, source in like.items() if source in leaf_of
+        }
         self._leaves = {
             file: tuple(dict.fromkeys(leaf for n in self._on_host for leaf in origins[n].leaves))
             for file, origins in self._origins.items()
@@ -145,42 +144,43 @@ class Reading:
 
     def _decoded(self, parts: list[_Part], limit: float) -> Iterator[_Decoded]:
         """Decode all parts at once. One that far exceeds its estimate is finished afterwards."""
+        shelf = Shelf([part.rows for part in parts], self._shelved)
+
+        def request(number: int, rows: Rows, allowance: float, shelved: bool) -> Request:
+            def keep(block: Block) -> Block:
+                if self._then is not None and block.rows:
+                    block = self._then.apply(self._completed(rows.file, block))
+                    block = block.holding(block.columns())
+                return shelf.put(number, block) if shelved else block
+
+            return Request(rows, self._leaves[rows.file], allowance, keep, self._then is not None)
+
         requests = [
-            Request(rows, self._leaves[rows.file], max(2 * estimate, limit / len(parts)))
-            for rows, estimate in parts
+            request(number, rows, max(2 * estimate, limit / len(parts)), len(parts) > 1)
+            for number, (rows, estimate) in enumerate(parts)
         ]
-        shelf = Shelf([part.rows for part in parts], self._leaf_of)
-
-        def shelve(number: int, blocks: list[Block]) -> list[Block]:
-            return shelf.put(number, self._finished(parts[number].rows.file, blocks))
-
-        if any(request.leaves for request in requests):
-            waiting = self._reader.read(requests, shelve)
+        if any(each.leaves for each in requests):
+            waiting = self._reader.read(requests)
         else:
-            waiting = [
-                shelve(n, [Block(CPU, {}, r.stop - r.start)]) for n, (r, _) in enumerate(parts)
-            ]
-        for number, (rows, leaves, _) in enumerate(requests):
+            waiting = [[r.keep(Block(CPU, {}, r.rows.stop - r.rows.start))] for r in requests]
+        for number, (rows, _) in enumerate(parts):
             blocks, done, count = waiting.pop(0), 0, rows.stop - rows.start
             while True:
-                for block in blocks:
-                    yield _Decoded(number, done, block)
+                for block in (block for block in blocks if block.rows):
+                    made = block if self._then else self._completed(rows.file, block)
+                    yield _Decoded(number, done, made)
                     done += block.rows
                 if done == count:
                     break
-                rest = Request(rows.part(done, count), leaves, limit)
-                (blocks,) = self._reader.read([rest], lambda _, unfinished: unfinished)
-                blocks = self._finished(rows.file, blocks)
+                (blocks,) = self._reader.read(
+                    [request(number, rows.part(done, count), limit, False)]
+                )
 
-    def _finished(self, file: File, blocks: list[Block]) -> list[Block]:
-        """Make the dataset's columns of a file's leaves, and apply ``then`` to them."""
+    def _completed(self, file: File, leaves: Block) -> Block:
         try:
-            blocks = [completed(b, self._origins[file], self._on_host) for b in blocks if b.rows]
+            return completed(leaves, self._origins[file], self._on_host)
         except DataError as error:
             raise DataError(f"in {file.path}, {error}") from None
-        if self._then is None:
-            return blocks
-        return [block.holding(block.columns()) for block in map(self._then.apply, blocks)]
 
     def _assembled(self, parts: list[Rows], decoded: list[_Decoded]) -> Block:
         if self._then is not None:  # Then even the constants were made on the host.

@@ -7,6 +7,7 @@ next one, and joining the row groups copies nothing.
 import threading
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,37 +29,30 @@ class Shelf:
 
     def __init__(self, parts: Sequence[Rows], leaves: Mapping[str, str]) -> None:
         self._parts, self._leaves, self._lock = parts, leaves, threading.Lock()
-        self._rows = list(accumulate((part.stop - part.start for part in parts), initial=0))
-        self._arrays: dict[str, tuple[Host, list[int]]] | None = None
+        self._counts = [part.stop - part.start for part in parts]
+        self._rows = list(accumulate(self._counts, initial=0))
+        self._places: dict[str, _Places | None] = {}
 
-    def put(self, part: int, blocks: list[Block]) -> list[Block]:
-        """Return a part's blocks, which all have the same columns, with their values moved here."""
-        if len(self._parts) < 2:
-            return blocks
-        moved, ranges, done = [], list[_Range](), 0
-        for block in blocks:
-            columns = dict(block.stored)
-            for name, (array, edges) in self._arrays_like(block).items():
-                # Only the first block of a list column has a known place.
-                if not done or edges is self._rows:
-                    room = array[edges[part] + done : edges[part + 1]]
-                    columns[name] = _moved(columns[name], room, ranges)
-            moved.append(block.holding(columns))
-            done += block.rows
-        copy_ranges(np.array(ranges, np.int64).reshape(-1, 3))  # ``blocks`` keeps their sources.
-        return moved
+    def put(self, part: int, block: Block) -> Block:
+        """Move the values of a part's next rows here. The block may have any of the columns."""
+        columns, ranges = dict(block.stored), list[_Range]()
+        for name, column in block.stored.items():
+            if (places := self._places_of(name, column)) is not None:
+                places.rows_left[part] -= block.rows
+                columns[name] = places.moved(part, column, ranges)
+        copy_ranges(np.array(ranges, np.int64).reshape(-1, 3))  # ``block`` keeps their sources.
+        return block.holding(columns)
 
-    def _arrays_like(self, block: Block) -> dict[str, tuple[Host, list[int]]]:
-        """Each column's array and edges. The first block to arrive decides the types."""
+    def _places_of(self, name: str, column: Column) -> "_Places | None":
+        """The first rows to arrive decide a column's type."""
         with self._lock:
-            if self._arrays is None:
-                self._arrays = {}
-                for name, column in block.stored.items():
-                    if (edges := self._edges(name, column)) is not None:
-                        data = levels(column)[1].data
-                        array = CPU.empty((edges[-1], *data.shape[1:]), data.dtype)
-                        self._arrays[name] = array, edges
-            return self._arrays
+            if name not in self._places:
+                self._places[name] = None
+                if (edges := self._edges(name, column)) is not None:
+                    data = levels(column)[1].data
+                    array = CPU.empty((edges[-1], *data.shape[1:]), data.dtype)
+                    self._places[name] = _Places(array, edges[:-1], edges[1:], self._counts.copy())
+            return self._places[name]
 
     def _edges(self, name: str, column: Column) -> list[int] | None:
         """Where each part's values begin, if the footers tell how many it has at most."""
@@ -73,17 +67,26 @@ class Shelf:
         return list(accumulate((chunk.num_values for chunk in chunks), initial=0))
 
 
-def _moved(column: Column, room: Host, ranges: list[_Range]) -> Column:
-    """Return the column as a view of ``room``, and add to ``ranges`` the copy that fills it."""
-    lists, values = levels(column)
-    data, valid = values.data, values.valid
-    count = len(data)
-    if count > len(room) or (data.shape[1:], data.dtype) != (room.shape[1:], room.dtype):
-        return column
-    assert data.flags.c_contiguous
-    ranges.append((CPU.address(room), CPU.address(data), data.nbytes))
-    if not lists:
-        return Values(room[:count], values.type, valid)
-    room[count:] = 0  # A footer also counts the empty lists.
-    valid = None if valid is None else np.append(valid, np.ones(len(room) - count, np.bool_))
-    return with_leaf(column, Values(room, values.type, valid))
+class _Places(NamedTuple):
+    """A column's array. For each part, the ends of its free room, and the rows yet to come."""
+
+    array: Host
+    starts: list[int]
+    stops: list[int]
+    rows_left: list[int]
+
+    def moved(self, part: int, column: Column, ranges: list[_Range]) -> Column:
+        """Return the column as a view of its place, and add the copy to ``ranges``."""
+        lists, values = levels(column)
+        data, valid, count = values.data, values.valid, len(values)
+        room = self.array[self.starts[part] : self.stops[part]]
+        if count > len(room) or (data.shape[1:], data.dtype) != (room.shape[1:], room.dtype):
+            return column
+        assert data.flags.c_contiguous
+        ranges.append((CPU.address(room), CPU.address(data), data.nbytes))
+        self.starts[part] += count
+        if not lists or self.rows_left[part]:
+            return with_leaf(column, Values(room[:count], values.type, valid))
+        room[count:] = 0  # A footer also counts the empty lists, and the next part must adjoin.
+        valid = None if valid is None else np.append(valid, np.ones(len(room) - count, np.bool_))
+        return with_leaf(column, Values(room, values.type, valid))

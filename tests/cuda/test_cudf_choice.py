@@ -98,7 +98,7 @@ def test_only_the_fields_that_are_wanted_are_decoded(tmp_path):
     row = {"bytes": b"\xff", "size": 2, "boxes": [{"x": 1, "y": 2.5}], "name": "a"}
     write(tmp_path, {"before": [1], "image": [row], "after": [2]})
     columns = ["after", "image.name", "image.boxes.y", "image.size"]
-    assert_same(lambda: gl.read_parquet(tmp_path, columns).batch(1), "cudf")
+    assert_same(lambda: gl.read_parquet(tmp_path, columns).batch(1), "cudf", prefetch=0)
     (call,) = decoder.calls
     assert call["column_names"] == ["image.size", "image.boxes", "image.name", "after"]
 

@@ -26,7 +26,7 @@ def _lists(folder, **options):
 def test_a_block_of_many_files_is_one_read_and_no_copy(tmp_path):
     write(tmp_path, {"x": np.arange(90), "unused": np.ones(90)}, group_rows=10, files=3)
     rows = gl.read_parquet(tmp_path, "x").shuffle(4)
-    assert_same(lambda: rows.batch(9), "cudf")
+    assert_same(lambda: rows.batch(9), "cudf", prefetch=0)
     (call,) = decoder.calls
     assert call["column_names"] == ["x"] and not call["ignore_missing_columns"]
     assert not call["use_pandas_metadata"] and not call["use_arrow_schema"]
@@ -53,7 +53,7 @@ def test_files_of_different_writers_load_together(tmp_path):
     (tmp_path / "b.parquet").write_bytes(contents.replace(b"\x06schema", b"\x06record", 1))
     pl.DataFrame(numbers).write_parquet(tmp_path / "c.parquet")
     duckdb.from_arrow(pa.table(numbers)).write_parquet(str(tmp_path / "d.parquet"))
-    assert_same(lambda: gl.read_parquet(tmp_path).batch(5), "cudf")
+    assert_same(lambda: gl.read_parquet(tmp_path).batch(5), "cudf", prefetch=0)
     assert [len(call["paths"]) for call in decoder.calls] == [2, 1, 1]
 
 

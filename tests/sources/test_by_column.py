@@ -43,3 +43,30 @@ def test_shares_of_the_columns_are_decoded_together(tmp_path, monkeypatch, block
     expected = table.flatten().to_pydict()
     expected["tokens"] = flat(expected["tokens"])
     assert {name: flat(column(found, name)) for name in expected} == expected
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pieces_of_row_groups_join_to_the_rows(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    lengths = random.integers(-1, 6, ROWS).tolist()
+    table = pa.table(
+        {
+            "id": range(ROWS),
+            "x": pa.array(random.random(ROWS), mask=random.random(ROWS) < 0.1),
+            "tokens": [None if n < 0 else [row] * n for row, n in enumerate(lengths)],
+            "nested": [[[row] * n, None, [None]][:n] for row, n in enumerate(lengths)],
+            "name": [f"name {n}" for n in lengths],
+        }
+    )
+    write(tmp_path, table, group_rows=int(random.integers(300, ROWS + 500)))
+    monkeypatch.setattr(feed, "thread_count", lambda: 1 + seed % 3)
+    for size in "_PIECE_BYTES", "_BYTES_WORTH_A_LEAF", "_BYTES_WORTH_A_BATCH":
+        monkeypatch.setattr(by_column, size, int(random.integers(1, 400)))
+    monkeypatch.setattr(by_column, "_BYTES_WORTH_A_THREAD", 1000)
+    names = table.column_names[: 4 + seed // 4]
+    rows = gl.read_parquet(tmp_path, names)
+    rows = rows.cast(id="int32") if seed % 2 else rows  # An op needs all columns of a piece.
+    found = list(gl.Loader(rows.select("id", "tokens").batch(700, layouts={"tokens": gl.Ragged()})))
+    assert flat(column(found, "tokens")) == flat(filter(None, table["tokens"].to_pylist()))
+    for name in "id", "x", "nested":
+        assert column(rows, name) == table[name].to_pylist()
