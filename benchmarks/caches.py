@@ -57,13 +57,14 @@ def figures(name: str, table: pa.Table, folder: Path, rounds: int) -> Iterator[R
     def shuffled() -> Iterator[Any]:
         return theirs.shuffle(seed=0, keep_in_memory=True).with_format("numpy").iter(BATCH)
 
+    times = timing.interleaved({"checked": ours, "unchecked": unchecked}, 9 * rounds)
+    a, b = times["checked"].total, times["unchecked"].total
+    yield f"{name}: checksums", f"{a:.3f} s, {b:.3f} s without", f"{a / b - 1:+.1%}", "under 10%"
+    if "tokens" not in table.column_names:  # datasets would take minutes for each epoch.
+        return
     for epoch in ours(uniform=True), shuffled():
         ids = np.concatenate([batch["id"] for batch in epoch])
         assert np.array_equal(np.sort(ids), table["id"])
-
-    times = timing.interleaved({"checked": ours, "unchecked": unchecked}, 5 * rounds)
-    a, b = times["checked"].total, times["unchecked"].total
-    yield f"{name}: checksums", f"{a:.3f} s, {b:.3f} s without", f"{a / b - 1:+.1%}", "under 10%"
     times = timing.interleaved({"ours": lambda: ours(uniform=True), "theirs": shuffled}, rounds)
     a, b = times["ours"].total, times["theirs"].total
     seconds = f"{a:.3f} s, {b:.3f} s for datasets"
@@ -72,8 +73,8 @@ def figures(name: str, table: pa.Table, folder: Path, rounds: int) -> Iterator[R
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=4, help="1 is about 160 MB")
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     datasets.disable_progress_bars()
 

@@ -1,4 +1,4 @@
-"""Sharding by row groups, and a uniform shuffle, beside ``datasets``."""
+"""Sharding by row groups, beside ``datasets``."""
 
 import argparse
 import multiprocessing
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -98,27 +98,6 @@ def row_groups(folder: Path, scale: float, rounds: int) -> Iterator[Row]:
     yield "ten times the corpus: peak memory", *memory, "at most 1.25"
 
 
-def uniform(folder: Path, scale: float, rounds: int) -> Iterator[Row]:
-    random, path = np.random.default_rng(0), folder / "tokens.parquet"
-    lengths = random.lognormal(4.8, 0.8, int(200_000 * scale) + 100).clip(1, 1024).astype(np.int32)
-    values = random.integers(50_000, size=lengths.sum(), dtype=np.int32)
-    lists = pa.ListArray.from_arrays(np.cumsum([0, *lengths], dtype=np.int32), values)
-    pq.write_table(pa.table({"input_ids": lists}), path, row_group_size=10_000)
-    cached = gl.read_parquet(path).cache(folder / "ours").shuffle(uniform=True)
-    theirs = datasets.Dataset.from_parquet(str(path), cache_dir=str(folder / "theirs"))
-    epochs = (
-        lambda: gl.Loader(cached.batch(64), "numpy", device="cpu"),
-        lambda: theirs.shuffle(seed=0, keep_in_memory=True).with_format("numpy").iter(64),
-    )
-    for epoch in epochs:
-        total = sum(int(np.concatenate(batch["input_ids"]).sum()) for batch in epoch())
-        assert total == values.sum(), "a loader lost rows"
-    times = timing.interleaved(dict(zip(("ours", "theirs"), epochs, strict=True)), rounds)
-    a, b = times["ours"].total, times["theirs"].total
-    found = f"{a:.2f} s, {b / a:.1f} times as fast", f"{b:.2f} s"
-    yield "an epoch from a disk cache, uniformly shuffled", *found, "at least 5 times"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
@@ -127,7 +106,7 @@ def main() -> None:
     datasets.disable_progress_bars()
     with tempfile.TemporaryDirectory() as os.environ["GPULOAD_CACHE_DIR"]:
         arguments = Path(os.environ["GPULOAD_CACHE_DIR"]), options.scale, options.rounds
-        rows = chain(row_groups(*arguments), uniform(*arguments))
+        rows = row_groups(*arguments)
         timing.table(("measure", "gpuload", "datasets", "target"), rows)
 
 

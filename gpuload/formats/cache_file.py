@@ -81,10 +81,13 @@ class CacheFile:
         return self._block(batch)
 
     def take(self, rows: Host, wanted: frozenset[str] | None) -> Block:
-        """Copy these rows, and hold nothing for the others."""
+        """Gather these rows, and hold little for the others."""
         self.verify()
         batch = self._columns(wanted)
-        return self._block(batch.take(rows)) if batch.num_columns else Block(CPU, {}, len(rows))
+        if not batch.num_columns:
+            return Block(CPU, {}, len(rows))
+        taken = [_taken(array, rows) for array in batch.columns]
+        return self._block(pa.record_batch(taken, batch.column_names)).trimmed()
 
     def verify(self) -> None:
         if len(self._verified) < len(self._checksums):
@@ -172,6 +175,17 @@ class CacheFile:
             yield
         except (OSError, pa.ArrowException) as error:
             raise damaged(self._path, error) from error
+
+
+def _taken(array: pa.Array, rows: Host) -> pa.Array:
+    """Arrow would copy lists of numbers an item at a time, so those only get new spans."""
+    if pa.types.is_large_list(array.type) and not (array.null_count or array.values.null_count):
+        item = array.type.value_field
+        if pa.types.is_integer(item.type) or pa.types.is_floating(item.type):
+            offsets = array.offsets.to_numpy()
+            spans = offsets[rows], offsets[rows + 1] - offsets[rows]
+            return pa.LargeListViewArray.from_arrays(*spans, array.values, pa.large_list_view(item))
+    return array.take(rows)
 
 
 def _mapped(path: Path) -> pa.Buffer:
