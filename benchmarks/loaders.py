@@ -40,6 +40,7 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> Iterator[li
     limits["copy"] = peers.plain_copy(sum(t.nbytes for batch in ours() for t in batch.values()))
     times, audits = timing.interleaved(limits | fast, options.rounds), {}
     for loader, epoch in (fast | slow).items():
+        kept.close()  # Or its idle buffers would serve this epoch, and hide its memory.
         waits: list[float] = []
         audits[loader] = timing.with_peak(partial(workloads.audit, _waited(epoch, waits), folder))
         times.setdefault(loader, timing.Times(waits[0], sum(waits)))
