@@ -122,6 +122,14 @@ class Field:
         return f"{self.dtype}[{axes}]" if axes else self.dtype
 
 
+_SCALARS = {id: Field(pa.from_numpy_dtype(dtype)) for id, dtype in _NUMBERS.items()}
+
+
+def field_of(type: pa.DataType, shape: Shape) -> Field:
+    """As ``Field``, but plain numbers share theirs: a wide table asks for thousands a block."""
+    return Field(type, shape) if shape or type.id not in _SCALARS else _SCALARS[type.id]
+
+
 class Schema(dict[str, Field]):
     """Maps each column's name to its ``dtype`` and ``shape``, in order."""
 

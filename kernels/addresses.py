@@ -174,13 +174,30 @@ def prefetch(builder: Any, address: Any) -> None:
     builder.call(fetch, [builder.inttoptr(address, pointer), _INT(0), _INT(3), _INT(1)])
 
 
+def _store_line(builder: Any, target: Any, line: Any) -> None:
+    write = builder.store(line, builder.inttoptr(target, line.type.as_pointer()), align=LINE)
+    write.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+
+
 @_primitive(void, int64, int64)
 def stream_line(builder: Any, target: Any, source: Any) -> None:
     """Fill a whole cache line without first reading it. Call ``fence`` after the last one."""
-    line = ir.VectorType(_LONG, LINE // 8).as_pointer()
-    to, origin = (builder.inttoptr(address, line) for address in (target, source))
-    write = builder.store(builder.load(origin, align=1), to, align=LINE)
-    write.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+    origin = builder.inttoptr(source, ir.VectorType(_LONG, LINE // 8).as_pointer())
+    _store_line(builder, target, builder.load(origin, align=1))
+
+
+@_primitive(void, int64, int64, _DTYPE, int64, _DTYPE)
+def gather_line(
+    builder: Any, target: Any, source: Any, dtype: Any, indices: Any, index_dtype: Any
+) -> None:
+    """As ``stream_line``, with the elements of ``source`` that the next unsigned indices name."""
+    elements = builder.inttoptr(source, dtype.as_pointer())
+    chosen = builder.inttoptr(indices, index_dtype.as_pointer())
+    line = ir.VectorType(dtype, 8 * LINE // dtype.width)(None)
+    for lane in map(_INT, range(line.type.count)):
+        index = builder.zext(builder.load(builder.gep(chosen, [lane])), _LONG)
+        line = builder.insert_element(line, builder.load(builder.gep(elements, [index])), lane)
+    _store_line(builder, target, line)
 
 
 @_primitive(void)

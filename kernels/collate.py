@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import LINE, fence, load, memcpy, prefetch, store, store_element, stream_line
+from .addresses import LINE, fence, gather_line, load, memcpy, prefetch, store, store_element, stream_line
 from .kernel import Ints, Kernel, on_host
 
-TARGET = 0  # Address, a multiple of 16.
+TARGET = 0  # Address, a multiple of 64.
 SOURCE = 1  # Address.
 STARTS = 2  # Address of int64s, or 0: every row starts at the first item.
 LENGTHS = 3  # Address of int64s, or 0: every row is full.
@@ -31,6 +31,7 @@ TILE = 13  # On CUDA, how many tiles the jobs before this one have.
 FIELDS = 14
 
 _LOOK_AHEAD = 8  # Rows.
+_AHEAD_IN_RUN = 3 * LINE
 _LONG_ROW = 8 * LINE
 
 
@@ -68,9 +69,15 @@ def locate_row(job: Any, row: int) -> tuple[int, int, int, int, int]:
 
 @register_jitable(forceinline=True)
 def _gather_numbers(job: Any, dtype: Any, size: int) -> None:
-    for row in range(job[ROWS]):
-        value = load(job[SOURCE] + size * _entry(job[STARTS], row), dtype)
-        store(job[TARGET] + size * row, dtype, value)
+    """After ``two_pass`` the rows come from more runs than a CPU would prefetch by itself."""
+    target, source, starts, per_line = job[TARGET], job[SOURCE], job[STARTS], LINE // size
+    streamed = job[BYTES] // LINE * per_line if job[BYTES] >= _LONG_ROW else 0
+    for row in range(0, streamed, per_line):
+        prefetch(source + size * _entry(starts, row) + _AHEAD_IN_RUN)
+        prefetch(source + size * _entry(starts, row + per_line // 2) + _AHEAD_IN_RUN)
+        gather_line(target + size * row, source, dtype, starts + 8 * row, np.int64)
+    for row in range(streamed, job[ROWS]):
+        store(target + size * row, dtype, load(source + size * _entry(starts, row), dtype))
 
 
 @register_jitable(forceinline=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import LINE, load, load_element, prefetch, store
+from .addresses import LINE, fence, gather_line, load, prefetch, store
 from .kernel import on_host
 
 TILE_BITS = 16  # A tile of 8-byte numbers fits the L2 cache, and a place in it fits a uint16.
@@ -37,21 +37,22 @@ def split_permutation(index: Any, edges: Any, within: Any, merge: Any) -> None:
 def _gather(target: int, source: int, edges: Any, within: Any, dtype: Any, size: int) -> None:
     rows, per_line, tile_bytes = np.int64(within.ctypes.data), LINE // size, size << TILE_BITS
     for tile in range(len(edges) - 1):
-        first, stop, base = edges[tile], edges[tile + 1], source + tile * tile_bytes
-        ahead, whole = base + tile_bytes - first * size, stop - (stop - first) % per_line
-        for start in range(first, whole, per_line):
-            prefetch(ahead + start * size)
-            for i in range(start, start + per_line):
-                row = load_element(rows, i, np.int16)
-                store(target + i * size, dtype, load(base + row * size, dtype))
-        for i in range(whole, stop):
-            row = load_element(rows, i, np.int16)
-            store(target + i * size, dtype, load(base + row * size, dtype))
+        i, stop, base = edges[tile], edges[tile + 1], source + tile * tile_bytes
+        ahead = base + tile_bytes - i * size
+        while i < stop:
+            if i % per_line or i + per_line > stop:
+                store(target + i * size, dtype, load(base + within[i] * size, dtype))
+                i += 1
+            else:
+                prefetch(ahead + i * size)
+                gather_line(target + i * size, base, dtype, rows + 2 * i, np.int16)
+                i += per_line
+    fence()
 
 
 @on_host
 def gather_within_tiles(target: int, source: int, size: int, edges: Any, within: Any) -> None:
-    """The first pass, for numbers of ``size`` bytes. It prefetches one tile ahead."""
+    """The first pass, for numbers of ``size`` bytes and a target that begins a cache line."""
     if size == 4:
         _gather(target, source, edges, within, np.int32, 4)
     elif size == 8:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from ..devices import Array, Device
 from ..errors import DataError
-from ..schema import Field, is_object
+from ..schema import Field, field_of, is_object
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Values:
 
     @property
     def field(self) -> Field:
-        return Field(self.type, self.data.shape[1:])
+        return field_of(self.type, self.data.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)

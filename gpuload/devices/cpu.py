@@ -33,7 +33,7 @@ class Cpu(Device):
         return np.frombuffer(pa.allocate_buffer(nbytes), np.uint8)  # Aligned to 64 bytes.
 
     def address(self, array: Array) -> int:
-        return array.ctypes.data
+        return pa.py_buffer(array).address  # Many times quicker than ``array.ctypes.data``.
 
     def concatenate(self, arrays: list[Array]) -> Array:
         """Neighbouring parts of one array are joined where they are."""
