@@ -165,13 +165,16 @@ def memcpy(builder: Any, target: Any, source: Any, size: Any) -> None:
 
 @_primitive(void, int64)
 def prefetch(builder: Any, address: Any) -> None:
-    """A hint, which is harmless at any address. A GPU needs none: it switches threads instead."""
+    """A hint, which is harmless at any address. A GPU needs none: it switches threads instead.
+
+    It asks for the L2 cache, which can await more lines at once than the nearest one.
+    """
     if builder.module.triple.startswith("nvptx"):
         return
     pointer = _BYTE.as_pointer()
     kind = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
     fetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-    builder.call(fetch, [builder.inttoptr(address, pointer), _INT(0), _INT(3), _INT(1)])
+    builder.call(fetch, [builder.inttoptr(address, pointer), _INT(0), _INT(2), _INT(1)])
 
 
 def _store_line(builder: Any, target: Any, line: Any) -> None:

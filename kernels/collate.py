@@ -11,7 +11,17 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import LINE, fence, gather_line, load, memcpy, prefetch, store, store_element, stream_line
+from .addresses import (
+    LINE,
+    fence,
+    gather_line,
+    load,
+    memcpy,
+    prefetch,
+    store,
+    store_element,
+    stream_line,
+)
 from .kernel import Ints, Kernel, on_host
 
 TARGET = 0  # Address, a multiple of 64.

@@ -76,13 +76,14 @@ class Collation:
         nbytes = sum(((part.nbytes + 128) * part.columns for part in parts), np.zeros(len(rows)))
         slab_of = (np.cumsum(nbytes) - nbytes) // device.slab_bytes
         edges = [*np.flatnonzero(np.diff(slab_of, prepend=-1)).tolist(), len(rows)]
-        for first, stop in pairwise(edges):
+        for at in range(0, len(edges) - 1, device.slabs_per_plan):
+            first, *_, stop = planned = edges[at : at + device.slabs_per_plan + 1]
+            writer = SlabWriter(device, keys, rows[first:stop], self.retype)
             with device.working("collate"):
-                writer = SlabWriter(device, keys, rows[first:stop], self.retype)
                 for part in parts:
                     part.write(writer, first, stop)
-                slab = writer.finish()
-            yield slab
+            for a, b in pairwise(planned):
+                yield writer.filled(a - first, b - first)
 
     def _collators(self, block: Block, edges: Host, bounds: Host) -> list[Collator]:
         device, schema = block.device, block.schema

@@ -47,7 +47,7 @@ class Plain(Collator):
         self.nbytes = np.diff(edges) * float(first.data[:1].nbytes)
 
     def write(self, out: SlabWriter, first: int, stop: int) -> None:
-        rows, firsts = out.slab.rows, self.edges[first:stop]
+        rows, firsts = out.batch_rows, self.edges[first:stop]
         out.rows_of_each(self.sources, self.type, self.copy, firsts, rows, 1, [rows])
 
 
@@ -63,9 +63,7 @@ class Objects(Collator):
         edges = self.edges[first : stop + 1].tolist()
         part = self.block.slice(edges[0], edges[-1]).compacted().to(CPU)
         objects = to_objects(self.name, part.stored[self.name])
-        out.slab.keys[self.name] = [
-            objects[a - edges[0] : b - edges[0]] for a, b in pairwise(edges)
-        ]
+        out.objects[self.name] = [objects[a - edges[0] : b - edges[0]] for a, b in pairwise(edges)]
 
 
 class Padding(Collator):
@@ -131,7 +129,7 @@ class Padding(Collator):
         device, layout, nest = out.device, self.layout, self.nest
         edges = nest.edges[first : stop + 1]
         level, firsts = rows_of(nest.lists[0], edges[0], edges[-1]), edges[:-1] - edges[0]
-        shapes, padded_above = [out.slab.rows], False
+        shapes, padded_above = [out.batch_rows], False
         for axis, all_widths in enumerate(self.widths):
             rows, widths = np.prod(shapes, axis=0), all_widths[first:stop]
             full = axis not in self.varying and not padded_above
@@ -161,8 +159,8 @@ class Padding(Collator):
                 level, padded_above = replace(inner, starts=starts, lengths=lengths), not full
         if self.filled is not None:
             cells = np.prod(shapes, axis=0)
-            out.slab.cells += cells
-            out.slab.padding += cells - self.filled[first:stop]
+            out.cells += cells
+            out.padding += cells - self.filled[first:stop]
 
 
 class _Flat(Collator):
@@ -266,6 +264,6 @@ class Segments(Collator):
 
     def write(self, out: SlabWriter, first: int, stop: int) -> None:
         _write_offsets(out, CU_SEQLENS, pa.int32(), self.offsets, self.edges[first : stop + 1])
-        out.slab.keys[MAX_SEQLEN] = self.longest[first:stop].tolist()
-        out.slab.cells += out.slab.rows * self.length
-        out.slab.padding += self.padding[first:stop]
+        out.objects[MAX_SEQLEN] = self.longest[first:stop].tolist()
+        out.cells += out.batch_rows * self.length
+        out.padding += self.padding[first:stop]

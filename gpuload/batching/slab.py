@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..columns.copier import Copier, Copy
+from ..columns.copier import Copier, Copy, Parts
 from ..devices import Array, Device, Host
 from ..schema import storage
 
@@ -32,8 +32,18 @@ class Slab:
     keys: dict[str, Tensors | list[Any]]
 
 
+class _Alike(NamedTuple):
+    """Keys that share their type and shapes, with a part for each batch."""
+
+    keys: list[str]
+    type: pa.DataType
+    parts: Parts
+    sizes: Host
+    axes: list[list[int]]
+
+
 class SlabWriter:
-    """Collects the copies for one slab."""
+    """Collects the copies for some batches, and then fills a slab with any range of them."""
 
     def __init__(
         self,
@@ -43,8 +53,9 @@ class SlabWriter:
         retype: Callable[[pa.DataType], pa.DataType],
     ) -> None:
         self.device, self.retype = device, retype
-        self.slab = Slab(rows, np.zeros_like(rows), np.zeros_like(rows), {key: [] for key in keys})
-        self._copier = Copier(device, device.lend)
+        self.batch_rows, self.cells, self.padding = rows, np.zeros_like(rows), np.zeros_like(rows)
+        self.objects: dict[str, list[Any]] = {}  # The keys that are no tensors, for each batch.
+        self._keys, self._tensors = keys, list[_Alike]()
 
     def rows(
         self, key: str, type: pa.DataType, copy: Copy, firsts: Host, rows: Host, widths: Host | int,
@@ -59,12 +70,10 @@ class SlabWriter:
     ) -> None:  # fmt: skip
         """As ``rows``, for several keys whose sources are alike."""
         items, arrays = math.prod(shapes[1:], start=shapes[0]), list(sources.values())
-        flats, begins = self._copier.parts_of_each(arrays, copy, firsts, rows, widths, items)
+        parts = Parts(self.device, arrays, copy, firsts, rows, widths, items)
         item = copy.source.shape[1:]
         axes = [*(axis.tolist() for axis in shapes), *([size] * len(firsts) for size in item)]
-        spans = begins.tolist(), (begins + items * math.prod(item)).tolist()
-        for key, flat in zip(sources, flats, strict=True):
-            self.slab.keys[key] = Tensors(flat, type, *spans, axes)
+        self._tensors.append(_Alike(list(sources), type, parts, items * math.prod(item), axes))
 
     def runs(
         self, key: str, type: pa.DataType, source: Array, firsts: Host, shapes: list[Host]
@@ -80,7 +89,19 @@ class SlabWriter:
         type = self.retype(type)
         self.runs(key, type, source.astype(storage(type), copy=False), firsts, shapes)
 
-    def finish(self) -> Slab:
-        self._copier.launch()
-        self.device.synchronize()
-        return self.slab
+    def filled(self, first: int, stop: int) -> Slab:
+        """Allocate and fill the slab of these batches."""
+        device, batches = self.device, slice(first, stop)
+        copier = Copier(device, device.lend)
+        found: dict[str, Tensors | list[Any]] = {k: v[batches] for k, v in self.objects.items()}
+        with device.working("collate"):
+            for keys, type, parts, sizes, axes in self._tensors:
+                begins = parts.edges[batches] - parts.edges[first]
+                spans = begins.tolist(), (begins + sizes[batches]).tolist()
+                shapes = [axis[batches] for axis in axes]
+                for key, flat in zip(keys, copier.add(parts, first, stop), strict=True):
+                    found[key] = Tensors(flat, type, *spans, shapes)
+            copier.launch()
+            device.synchronize()
+        counts = self.batch_rows[batches], self.cells[batches], self.padding[batches]
+        return Slab(*counts, {key: found[key] for key in self._keys})

@@ -25,39 +25,24 @@ class Copy:
     left: bool = False
 
 
-class Copier:
-    """Collects copies. Their results hold values once ``launch`` has been called."""
+class Parts:
+    """The jobs that copy several runs of rows, each to its own aligned part of a flat array.
 
-    def __init__(self, device: Device, allocate: Callable[[int], Array] | None = None) -> None:
-        self._device = device
-        self._allocate = allocate or device.allocate
-        self._jobs: list[Host] = []
-        self._alive: list[Any] = []  # Jobs hold bare addresses.
+    Part ``p`` has ``rows[p]`` rows from ``firsts[p]`` on, and ``items[p]`` items in all. Each of
+    ``sources`` gets such an array. They have the dtype and the items of the copy's own source.
+    """
 
-    def parts(
-        self, copy: Copy, firsts: Host, rows: Host, widths: Host | int, items: Host
-    ) -> tuple[Array, Host]:
-        """Copy several runs of rows, each to its own aligned part of one flat array.
-
-        Part ``p`` has ``rows[p]`` rows from ``firsts[p]`` on, and ``items[p]`` items in all.
-        Returns the array and where each part begins in it.
-        """
-        (flat,), begins = self.parts_of_each([copy.source], copy, firsts, rows, widths, items)
-        return flat, begins
-
-    def parts_of_each(
-        self, sources: list[Array], copy: Copy, firsts: Host, rows: Host, widths: Host | int,
-        items: Host,
-    ) -> tuple[list[Array], Host]:  # fmt: skip
-        """As ``parts``, for several sources with the dtype and items of the copy's own."""
-        address, source = self._device.address, copy.source
-        unit = source.dtype.itemsize
-        item = unit * math.prod(source.shape[1:])
+    def __init__(
+        self, device: Device, sources: list[Array], copy: Copy, firsts: Host, rows: Host,
+        widths: Host | int, items: Host,
+    ) -> None:  # fmt: skip
+        self.dtype = dtype = copy.source.dtype
+        unit = dtype.itemsize
+        item = unit * math.prod(copy.source.shape[1:])
         room = np.maximum(-(-items * item // ALIGNMENT), 1) * ALIGNMENT
-        begins = np.cumsum(room) - room
-        targets = list(map(self._allocate, [int(room.sum())] * len(sources)))
+        self.edges = np.append(0, np.cumsum(room)) // unit  # In numbers.
 
-        jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
+        self.jobs = jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
         for field, array in [
             (collate.STARTS, copy.starts),
             (collate.LENGTHS, copy.lengths),
@@ -65,20 +50,45 @@ class Copier:
         ]:
             if array is not None:
                 assert array.dtype == np.int64 and array.flags.c_contiguous
-                jobs[:, field] = address(array) + 8 * firsts
+                jobs[:, field] = device.address(array) + 8 * firsts
+        jobs[:, collate.TARGET] = self.edges[:-1] * unit
         jobs[:, collate.ROWS] = rows
         jobs[:, collate.WIDTH] = widths
         jobs[:, collate.BYTES] = items * item
-        pad = int.from_bytes(np.array(copy.pad, source.dtype).tobytes(), "little", signed=unit == 8)
+        pad = int.from_bytes(np.array(copy.pad, dtype).tobytes(), "little", signed=unit == 8)
         jobs[:, collate.ITEM : collate.LEFT + 1] = item, item * copy.step, unit, pad, copy.left
 
         assert all(each.flags.c_contiguous for each in sources)
-        table = jobs[None].repeat(len(sources), axis=0)
-        table[..., collate.TARGET] = [[address(each)] for each in targets] + begins
-        table[..., collate.SOURCE] = [[address(each)] for each in sources]
+        self.sources = np.array([[device.address(each)] for each in sources])
+        self._alive = copy, sources  # Jobs hold bare addresses.
+
+
+class Copier:
+    """Collects copies. Their results hold values once ``launch`` has been called."""
+
+    def __init__(self, device: Device, allocate: Callable[[int], Array] | None = None) -> None:
+        self._device = device
+        self._allocate = allocate or device.allocate
+        self._jobs: list[Host] = []
+        self._alive: list[Any] = []
+
+    def add(self, parts: Parts, first: int, stop: int) -> list[Array]:
+        """Copy the parts from ``first`` to ``stop``. Return each source's flat array."""
+        begin, end = (int(parts.edges[at]) * parts.dtype.itemsize for at in (first, stop))
+        targets = list(map(self._allocate, [end - begin] * len(parts.sources)))
+        table = parts.jobs[None, first:stop].repeat(len(targets), axis=0)
+        table[..., collate.TARGET] += [[self._device.address(each) - begin] for each in targets]
+        table[..., collate.SOURCE] = parts.sources
         self._jobs.append(table.reshape(-1, collate.FIELDS))
-        self._alive += copy, sources, targets
-        return [target.view(source.dtype) for target in targets], begins // unit
+        self._alive += parts, targets
+        return [target.view(parts.dtype) for target in targets]
+
+    def parts(
+        self, copy: Copy, firsts: Host, rows: Host, widths: Host | int, items: Host
+    ) -> tuple[Array, Host]:
+        """Copy all ``Parts`` of one source. Return the array and where each part begins in it."""
+        parts = Parts(self._device, [copy.source], copy, firsts, rows, widths, items)
+        return self.add(parts, 0, len(firsts))[0], parts.edges[:-1]
 
     def whole(self, copy: Copy, rows: int, items: int) -> Array:
         """Copy all rows, one item wide unless the copy has offsets, to ``[items, *shape]``."""

@@ -24,6 +24,7 @@ class Device(ABC):
     name: str
     xp: Any
     slab_bytes: int  # How much collated output one launch should fill.
+    slabs_per_plan = 1  # The copies of so many are worked out together.
 
     @abstractmethod
     def working(self, label: str) -> AbstractContextManager[None]:

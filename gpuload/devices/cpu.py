@@ -14,14 +14,15 @@ from .base import Array, Device, Host
 from .pool import Pool
 
 _ITEMS_PER_TASK = 1 << 18
-_BYTES_PER_TASK = 4 << 20
+_BYTES_PER_TASK = 2 << 20
 _POOLED_BYTES = 256 << 10
 
 
 class Cpu(Device):
     name = "cpu"
     xp = np
-    slab_bytes = 64 << 20
+    slab_bytes = 16 << 20
+    slabs_per_plan = 8
     _pool = Pool()
 
     def working(self, label: str) -> AbstractContextManager[None]:
@@ -56,9 +57,12 @@ class Cpu(Device):
         self._run(kernel, [*range(0, items, _ITEMS_PER_TASK), items], arguments)
 
     def copy(self, jobs: Host) -> None:
-        task = np.cumsum(jobs[:, collate.BYTES]) // _BYTES_PER_TASK
-        edges = [*np.flatnonzero(np.diff(task, prepend=-1)).tolist(), len(jobs)]
-        self._run(collate.copy_by_row, edges, (jobs.ravel(),))
+        """Each thread gets one range of jobs, since every further one would wait for the GIL."""
+        ends = jobs[:, collate.BYTES].cumsum()
+        total = int(ends.max(initial=0))
+        tasks = min(threads.width(), total // _BYTES_PER_TASK + 1)
+        cuts = ends.searchsorted([total * task // tasks for task in range(1, tasks)])
+        self._run(collate.copy_by_row, [0, *cuts.tolist(), len(jobs)], (jobs.ravel(),))
 
     def _run(self, kernel: Kernel, edges: list[int], arguments: tuple[Any, ...]) -> None:
         compiled = kernel.cpu

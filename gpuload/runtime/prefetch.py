@@ -1,6 +1,7 @@
 """Running a generator ahead of its consumer, in a thread."""
 
 import threading
+import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from itertools import islice
@@ -15,6 +16,7 @@ T = TypeVar("T")
 CLOSED = "this loop cannot go on: its loader was closed or began another"
 _PATIENCE = 2.0  # Seconds to wait for a user's function, which nothing can interrupt.
 _DEEPEST = 1 << 16
+_RECENT = 0.05  # Seconds.
 
 
 class Prefetcher(Generic[T]):
@@ -56,7 +58,7 @@ class Prefetcher(Generic[T]):
             self._spawn(self._make_first)
 
     def start(self, on_idle: Callable[[], None] = lambda: None) -> None:
-        """``on_idle`` is called in the thread whenever it is far enough ahead, and at the end."""
+        """``on_idle`` is called in the thread while it waits more than it works, and at the end."""
         earlier = list(self._threads)
         for _ in range(self._depth - len(earlier)):
             self._room.put(None)
@@ -65,11 +67,18 @@ class Prefetcher(Generic[T]):
             for thread in earlier:
                 thread.join()
             try:
+                busy = 0.0  # By how many seconds its recent work exceeds its waiting.
                 while not (self.exhausted or self.failed):
-                    if self._room.empty():
+                    began = time.perf_counter()
+                    try:
+                        self._room.get(timeout=busy)
+                    except Empty:
                         on_idle()
-                    self._room.get()
+                        self._room.get()
+                    waited = time.perf_counter() - began
                     self._make(source)
+                    worked = time.perf_counter() - began - waited
+                    busy = min(max(busy - waited, 0) + worked, _RECENT)
                 if not self.failed:
                     on_idle()
             finally:
