@@ -16,7 +16,7 @@ T = TypeVar("T")
 CLOSED = "this loop cannot go on: its loader was closed or began another"
 _PATIENCE = 2.0  # Seconds to wait for a user's function, which nothing can interrupt.
 _DEEPEST = 1 << 16
-_RECENT = 0.05  # Seconds.
+_LATELY = 0.05  # Seconds.
 
 
 class Prefetcher(Generic[T]):
@@ -46,6 +46,7 @@ class Prefetcher(Generic[T]):
         self._failure: list[BaseException] = []
         self._stop = threads.Stop()
         self._threads: list[threading.Thread] = []
+        self._wanted_until = 0.0  # Not idle before this time.
         self.exhausted = False
 
     @property
@@ -58,7 +59,11 @@ class Prefetcher(Generic[T]):
             self._spawn(self._make_first)
 
     def start(self, on_idle: Callable[[], None] = lambda: None) -> None:
-        """``on_idle`` is called in the thread while it waits more than it works, and at the end."""
+        """Run the source.
+
+        ``on_idle`` is called in the thread at the end, and before that whenever it is far enough
+        ahead of a consumer that has not had to wait lately.
+        """
         earlier = list(self._threads)
         for _ in range(self._depth - len(earlier)):
             self._room.put(None)
@@ -67,18 +72,13 @@ class Prefetcher(Generic[T]):
             for thread in earlier:
                 thread.join()
             try:
-                busy = 0.0  # By how many seconds its recent work exceeds its waiting.
                 while not (self.exhausted or self.failed):
-                    began = time.perf_counter()
                     try:
-                        self._room.get(timeout=busy)
+                        self._room.get(timeout=max(self._wanted_until - time.monotonic(), 0))
                     except Empty:
                         on_idle()
                         self._room.get()
-                    waited = time.perf_counter() - began
                     self._make(source)
-                    worked = time.perf_counter() - began - waited
-                    busy = min(max(busy - waited, 0) + worked, _RECENT)
                 if not self.failed:
                     on_idle()
             finally:
@@ -119,7 +119,10 @@ class Prefetcher(Generic[T]):
         return self
 
     def __next__(self) -> T:
-        if (found := self._ready.get()) and not self._stop.requested:
+        waits, found = self._ready.empty(), self._ready.get()
+        if waits:
+            self._wanted_until = time.monotonic() + _LATELY
+        if found and not self._stop.requested:
             self._room.put(None)
             return found.pop()
         self._ready.put([])
