@@ -62,11 +62,8 @@ def reduce_spans(
 
 
 @on_host
-def take_spans(starts: Any, lengths: Any, codes: Any, all_starts: Any, all_lengths: Any) -> bool:
-    """Give each row the span that its code names, and return whether there is one for each."""
+def take_spans(starts: Any, lengths: Any, codes: Any, all_starts: Any, all_lengths: Any) -> None:
+    """Give each row the span that its code names."""
     for i in range(len(codes)):
         code = np.uint64(codes[i])
-        if code >= np.uint64(len(all_starts)):
-            return False
         starts[i], lengths[i] = all_starts[code], all_lengths[code]
-    return True

@@ -15,7 +15,17 @@ from ..devices import CPU, Host
 from ..errors import DataError
 from ..kernels.spans import take_spans
 from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, is_object, storage
-from .column import Column, Lists, Values, as_lists, folded, in_struct, map_rows, with_nulls
+from .column import (
+    Column,
+    Lists,
+    Values,
+    as_lists,
+    folded,
+    in_struct,
+    map_rows,
+    validity,
+    with_nulls,
+)
 
 _VIEWS = pa.ListViewType, pa.LargeListViewType
 _LISTS = pa.ListType, pa.LargeListType, pa.MapType, *_VIEWS
@@ -133,19 +143,36 @@ def _spans(array: pa.Array) -> tuple[Host, Host, int, int]:
 
 def _looked_up(array: pa.DictionaryArray) -> list[Column]:
     """Rows point into the dictionary, so a string that repeats is held once."""
+    if is_coded(array):
+        entries, codes = entries_and_codes(array)
+        spans = CPU.empty(len(codes)), CPU.empty(len(codes))
+        take_spans(*spans, codes, entries.starts, entries.lengths)
+        valid = None if entries.valid is None else entries.valid[codes]
+        return [Lists(*spans, entries.items, valid)]
     if not len(array.dictionary):
         return leaves(pa.nulls(len(array), array.type.value_type))
-    if _element(array.type.value_type) not in (pa.string(), pa.binary()):
-        return leaves(array.dictionary.take(array.indices))
-    entries = _byte_strings(array.dictionary)
+    return leaves(array.dictionary.take(array.indices))
+
+
+def is_coded(array: pa.Array) -> bool:
+    """Whether it is a dictionary that has some strings or binary values."""
+    if not pa.types.is_dictionary(array.type) or not len(array.dictionary):
+        return False
+    return _element(array.type.value_type) in (pa.string(), pa.binary())
+
+
+def entries_and_codes(array: pa.DictionaryArray) -> tuple[Lists, Host]:
+    """A dictionary's strings, and the index of each row among them. Null is one more entry."""
+    entries, valid = _byte_strings(array.dictionary), _validity(array.indices)
     codes = _buffer(array.indices, 1, storage(array.type.index_type))
-    valid = _validity(array.indices)
-    codes = codes if valid is None else codes * valid
-    spans = CPU.empty(len(codes)), CPU.empty(len(codes))
-    if not take_spans(*spans, codes, entries.starts, entries.lengths):
+    given = codes if valid is None else codes * valid
+    if given.min(initial=0) < 0 or given.max(initial=0) >= len(entries):
         raise DataError("its codes point outside its dictionary; the data is damaged")
-    column = Lists(*spans, entries.items, None if entries.valid is None else entries.valid[codes])
-    return [column if valid is None else with_nulls(CPU, column, valid)]
+    if valid is None:
+        return entries, codes
+    starts, lengths = np.append(entries.starts, 0), np.append(entries.lengths, 0)
+    with_null = Lists(starts, lengths, entries.items, np.append(validity(CPU, entries), False))
+    return with_null, np.where(valid, codes.astype(np.int64), len(entries))
 
 
 def _byte_strings(array: pa.Array) -> Lists:

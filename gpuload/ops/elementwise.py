@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ..columns.block import Block
 from ..columns.column import Column
@@ -22,6 +22,10 @@ class Elementwise(RowOp, Generic[S]):
 
     chosen: Mapping[Selector, S]  # Where two match a column, the later wins.
     named: Mapping[str, S]  # These win over all of those.
+
+    # Whether no value makes it fail. It then changes a stored value once for all the rows that
+    # share it, as those of a dictionary do, and may meet a value that no row has.
+    infallible: ClassVar[bool] = False
 
     @classmethod
     def of(
@@ -66,9 +70,11 @@ class Elementwise(RowOp, Generic[S]):
 
     def apply(self, block: Block, context: Context) -> Block:
         settings = self._settings(block.stored)
-        columns = block.select(settings).columns().items()
-        changed = {n: self.change(block.device, n, c, settings[n]) for n, c in columns}
-        return block.merged(block.holding(changed))
+        given = block.select(settings)
+        repeating = [n for n, c in given.stored.items() if self.infallible and len(c) < block.rows]
+        given = given.merged(block.holding(given.without(repeating).columns()))
+        changed = {n: self.change(block.device, n, c, settings[n]) for n, c in given.stored.items()}
+        return block.merged(replace(given, stored=changed))
 
     def unchanged(self, name: str, schema: Schema) -> str | None:
         is_list = name in schema and bool(schema[name].shape)

@@ -20,7 +20,7 @@ def bucket_count(value: object) -> int:
 
 
 class Hash(Elementwise[int]):
-    reproducible = True
+    reproducible = infallible = True
 
     @property
     def signature(self) -> str:

@@ -16,7 +16,7 @@ from .elementwise import Elementwise
 
 
 class Lookup(Elementwise[Vocabulary]):
-    reproducible = True
+    reproducible = infallible = True
 
     @classmethod
     def in_sequences(cls, chosen: Mapping[Selector, Any] | None, named: Mapping[str, Any]) -> Self:

@@ -25,6 +25,7 @@ def whole(
     """Decode a row group a piece at a time, and join what ``keep`` makes of the pieces.
 
     A piece has some rows of some columns, or of ``all_columns``. Those of a column come in order.
+    With ``all_columns``, which is for row ops, a column of strings may have an index.
     """
     sizes, rows = _sizes(file, group, names), file.metadata.row_group(group).num_rows
     piece = max(_PIECE_BYTES, _BYTES_WORTH_A_LEAF * len(file.layout.leaves))
@@ -38,7 +39,7 @@ def whole(
         with file.reading():
             at_once = count < 2 or keeps_last or decoding.text_chunks(file, group, share)
             left, step = rows, None if at_once else lambda: rows // count + 1
-            for block in decoding.batches(file, group, share, step):
+            for block in decoding.batches(file, group, share, step, indexed=all_columns):
                 yield block if block.rows <= left else block.slice(0, left)
                 left -= min(block.rows, left)
             if left:
@@ -79,7 +80,8 @@ def batches(
 def _side_by_side(file: File, blocks: list[Block], rows: int) -> Block:
     columns = {name: column for block in blocks for name, column in block.stored.items()}
     in_order = sorted(columns, key=lambda name: file.layout.leaves[name].number)
-    return Block(CPU, {name: columns[name] for name in in_order}, rows)
+    index = {name: index for block in blocks for name, index in block.index.items()}
+    return Block(CPU, {name: columns[name] for name in in_order}, rows, index)
 
 
 def _sizes(file: File, group: int, names: Sequence[str]) -> dict[str, int]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..columns.arrow import entries_and_codes, is_coded
 from ..columns.block import Block, chunk_leaves
 from ..columns.column import Column, levels
 from ..devices import CPU
@@ -25,9 +26,16 @@ _MOST_TEXT_AT_ONCE = 1 << 30  # Arrow's lists of strings overflow at 2 GiB.
 
 
 def batches(
-    file: File, group: int, names: Sequence[str], next_rows: Callable[[], int] | None
+    file: File,
+    group: int,
+    names: Sequence[str],
+    next_rows: Callable[[], int] | None,
+    indexed: bool = False,
 ) -> Generator[Block, None, None]:
-    """Yield the whole row group or, with ``next_rows``, batches of the sizes that it gives."""
+    """Yield the whole row group or, with ``next_rows``, batches of the sizes that it gives.
+
+    If ``indexed``, strings that were read as a dictionary have their codes as their index.
+    """
     leaves, remote = file.layout.leaves, file.storage.remote
     names = sorted(names, key=lambda name: leaves[name].number)
     int96 = [name for name in names if leaves[name].int96]
@@ -60,9 +68,9 @@ def batches(
         coarse = tables(source, int96, "ms")
         for table in tables(source, names, int96_unit):
             if int96 and int96_unit == "ns":  # Arrow wraps those that do not fit, without a word.
-                for name, column in _columns(file, int96, next(coarse)).items():
+                for name, column in _block(file, int96, next(coarse), False).stored.items():
                     _check_int96(file, name, column)
-            yield Block(CPU, _columns(file, names, table), table.num_rows)
+            yield _block(file, names, table, indexed)
 
 
 def fits_at_once(file: File, group: int, names: Sequence[str]) -> bool:
@@ -103,14 +111,24 @@ def keeps_codes(chunk: Any, at_once: bool) -> bool:
     return at_once and (dictionary > codes or size > _LONG_STRING * values)
 
 
-def _columns(file: File, names: Sequence[str], table: Any) -> dict[str, Column]:
+def _block(file: File, names: Sequence[str], table: Any, indexed: bool) -> Block:
+    leaves, index = list[Column](), {}
     try:
-        leaves = [leaf for array in table.columns for leaf in chunk_leaves(array)]
+        for array in table.columns:
+            chunks = array.chunks if indexed and isinstance(array, pa.ChunkedArray) else []
+            if len(chunks) == 1 and is_coded(chunks[0]):
+                entries, codes = entries_and_codes(chunks[0])
+                index[names[len(leaves)]] = widened = CPU.empty(len(codes))
+                widened[:] = codes
+                leaves.append(entries)
+            else:
+                leaves += chunk_leaves(array)
     except DataError as error:
         raise DataError(f"{file.path} cannot be read: {error}") from None
-    if any(len(leaf) != table.num_rows for leaf in leaves):
+    columns = dict(zip(names, leaves, strict=True))
+    if any(len(rows) != table.num_rows for rows in (columns | index).values()):
         raise ValueError("its columns differ in length")
-    return dict(zip(names, leaves, strict=True))
+    return Block(CPU, columns, table.num_rows, index)
 
 
 def _check_int96(file: File, name: str, column: Column) -> None:

@@ -86,7 +86,13 @@ Locate: TypeAlias = Callable[[File, str, Field], Origin]  # Where a file has a d
 
 def completed(decoded: Block, origins: Mapping[str, Origin], fields: Mapping[str, Field]) -> Block:
     """Make the dataset's columns of a file's decoded leaves."""
-    return promoted(decoded.holding({n: origins[n].column(decoded) for n in fields}), fields)
+    columns = {name: origins[name].column(decoded) for name in fields}
+    index = {
+        name: decoded.index[origin.name]
+        for name in fields
+        if isinstance(origin := origins[name], Stored) and origin.name in decoded.index
+    }
+    return promoted(Block(CPU, columns, decoded.rows, index), fields)
 
 
 def promoted(block: Block, fields: Mapping[str, Field]) -> Block:
@@ -96,4 +102,4 @@ def promoted(block: Block, fields: Mapping[str, Field]) -> Block:
         if column.field != fields[name]:
             check_exact(block.device, name, column, fields[name].type)
             columns[name] = conform(block.device, name, column, fields[name])
-    return block.holding(columns)
+    return replace(block, stored=columns)

@@ -2,6 +2,7 @@ import pickle
 import re
 
 import mmh3
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -9,7 +10,9 @@ import pytest
 
 import gpuload as gl
 from gpuload.devices import CPU
-from tests.helpers import column, plain, run, write
+from gpuload.runtime import feed
+from gpuload.sources import by_column
+from tests.helpers import column, flat, plain, run, write
 
 TABLE = pa.table(
     {
@@ -74,6 +77,41 @@ def test_categories_of_pandas_and_polars_are_taken_by_their_text(tmp_path):
     rows = gl.read_parquet(tmp_path)
     assert column(rows.hash(city=99), "city") == [murmur(city, 99) for city in cities] * 2
     assert column(rows.lookup(city=WORDS), "city") == [3, 0, 3] * 2
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_strings_that_repeat_are_hashed_once_in_a_row_group(tmp_path, monkeypatch, seed, threads):
+    random, launch, hashed = np.random.default_rng(seed), CPU.launch, []
+
+    def counted(kernel, count, *arguments):
+        hashed.append(count * (kernel.name == "hash_strings"))
+        launch(kernel, count, *arguments)
+
+    def drawn(*choices):
+        return [choices[i] for i in random.integers(len(choices), size=600)]
+
+    given = {
+        "ad": [{"id": 1, "rank": 2}] * 600,
+        "city": drawn("Oslo", "Lima", "", None),
+        "site": drawn("y", "Zürich"),
+        "note": drawn("kept", "as it is", None),
+    }
+    unused = pa.DictionaryArray.from_arrays(drawn(0, 2), ["Oslo", "no row's", "y"])
+    table = pa.table(given | {"kind": unused})
+    write(tmp_path, table, group_rows=300)
+    monkeypatch.setattr(feed, "thread_count", lambda: threads)
+    monkeypatch.setattr(by_column, "_BYTES_WORTH_A_THREAD", 1)
+    rows = gl.read_parquet(tmp_path).rename(host="site").hash(city=97).fill_null(city=-1)
+    rows = rows.lookup(host=WORDS, kind=WORDS)
+    monkeypatch.setattr(CPU, "launch", counted)
+    found = list(iter(gl.Loader(rows.batch(250))))
+    cities = [-1 if city is None else murmur(city, 97) for city in given["city"]]
+    assert flat(column(found, "city")) == cities
+    assert flat(column(found, "host")) == [WORDS.index(word) + 1 for word in given["site"]]
+    assert flat(column(found, "kind")) == [WORDS.index(word) + 1 for word in unused.to_pylist()]
+    assert flat(column(found, "note")) == given["note"]
+    assert 0 < sum(hashed) <= 2 * 2 * (4 + 2 + 3)  # The next epoch may have begun.
 
 
 def test_windows_of_strings_become_tensors_whose_mask_tells_unknown_from_padding():

@@ -28,11 +28,11 @@ def test_shares_of_the_columns_are_decoded_together(tmp_path, monkeypatch, block
     write(tmp_path, table, dictionary_pagesize_limit=2000, write_batch_size=100)
     together, decode, shares = threading.Barrier(3, timeout=30), decoding.batches, []
 
-    def meeting(file, group, names, next_rows):
+    def meeting(file, group, names, next_rows, **options):
         shares.append(names)
         together.wait()
         step = next_rows and (lambda: next_rows() // len(names[0]) + 1)  # Each at its own pace.
-        yield from decode(file, group, names, step)
+        yield from decode(file, group, names, step, **options)
 
     monkeypatch.setattr(feed, "thread_count", lambda: 3)
     monkeypatch.setattr(by_column, "_BYTES_WORTH_A_THREAD", 1)
