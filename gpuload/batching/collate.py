@@ -74,7 +74,8 @@ class Collation:
                     "bucket(max_tokens=...), Padded(width=..., truncate=True) or Ragged()"
                 )
         nbytes = sum(((part.nbytes + 128) * part.columns for part in parts), np.zeros(len(rows)))
-        slab_of = (np.cumsum(nbytes) - nbytes) // device.slab_bytes
+        slab_bytes = max(device.slab_bytes, device.slab_bytes_per_key * len(keys))
+        slab_of = (np.cumsum(nbytes) - nbytes) // slab_bytes
         edges = [*np.flatnonzero(np.diff(slab_of, prepend=-1)).tolist(), len(rows)]
         for at in range(0, len(edges) - 1, device.slabs_per_plan):
             first, *_, stop = planned = edges[at : at + device.slabs_per_plan + 1]

@@ -12,7 +12,8 @@ import numpy as np
 
 from .base import Host
 
-_SPARE = 32 << 20
+_SPARE = 8 << 20
+_LOOSEST = 1.25  # A buffer's size, over that of a request that it serves.
 
 
 class Pool:
@@ -36,7 +37,7 @@ class Pool:
 
     def _reused(self, nbytes: int) -> mmap.mmap | None:
         newest_first = reversed(self._idle.copy().values())
-        fitting = [each for each in newest_first if nbytes <= len(each) < 2 * nbytes]
+        fitting = [each for each in newest_first if nbytes <= len(each) <= _LOOSEST * nbytes]
         for buffer in sorted(fitting, key=len):
             if self._idle.pop(id(buffer), None) is not None:
                 return buffer
@@ -51,7 +52,7 @@ class Pool:
         while excess > 0 and idle:
             oldest = id(idle.pop(0))
             excess -= len(self._idle.pop(oldest, b""))  # Another thread may have taken it.
-        unit = 1 << max(nbytes.bit_length() - 4, 12)  # Similar requests get the same size.
+        unit = 1 << max(nbytes.bit_length() - 6, 12)  # Similar requests get the same size.
         try:
             buffer = mmap.mmap(-1, (nbytes // unit + 1) * unit, mmap.MAP_PRIVATE)
         except (OSError, OverflowError):
