@@ -13,7 +13,8 @@ import numpy as np
 from .base import Host
 
 _SPARE = 8 << 20
-_LOOSEST = 1.25  # A buffer's size, over that of a request that it serves.
+# A buffer's size over a request's: when it is made, and at most. Untouched pages cost nothing.
+_ROOMY, _LOOSEST = 1.125, 1.375
 
 
 class Pool:
@@ -26,42 +27,54 @@ class Pool:
     def __init__(self) -> None:
         self.users = weakref.WeakSet[object]()
         self._idle: dict[int, mmap.mmap] = {}  # By id. The most recently used is the last.
-        self._sizes: dict[int, int] = {}  # Of all buffers, idle or not.
+        self._touched: dict[int, int] = {}  # The bytes that take memory in each, idle or not.
         self._most_used = 0
 
     def allocate(self, nbytes: int) -> Host:
         buffer = self._reused(nbytes) or self._fresh(nbytes)
+        if nbytes > self._touched[id(buffer)]:
+            self._touched[id(buffer)] = nbytes
+            with suppress(AttributeError, OSError):  # Only Linux has huge pages on request.
+                buffer.madvise(mmap.MADV_HUGEPAGE, 0, nbytes)
+            self._trim()
         array = np.frombuffer(buffer, np.uint8, nbytes)
         weakref.finalize(array, self._give_back, buffer).atexit = False
         return array
 
     def _reused(self, nbytes: int) -> mmap.mmap | None:
-        newest_first = reversed(self._idle.copy().values())
-        fitting = [each for each in newest_first if nbytes <= len(each) <= _LOOSEST * nbytes]
-        for buffer in sorted(fitting, key=len):
-            if self._idle.pop(id(buffer), None) is not None:
+        most = int(_LOOSEST * nbytes)
+        for buffer in reversed(self._idle.copy().values()):
+            if nbytes <= len(buffer) <= most and self._idle.pop(id(buffer), None) is not None:
                 return buffer
         return None
 
     def _fresh(self, nbytes: int) -> mmap.mmap:
-        """Map a new buffer. The pool never holds much more than was ever in use at once."""
-        idle = list(self._idle.copy().values())
-        wanted = nbytes + sum(self._sizes.copy().values())
-        self._most_used = max(self._most_used, wanted - sum(map(len, idle)))
-        excess = wanted - self._most_used - _SPARE
-        while excess > 0 and idle:
-            oldest = id(idle.pop(0))
-            excess -= len(self._idle.pop(oldest, b""))  # Another thread may have taken it.
-        unit = 1 << max(nbytes.bit_length() - 6, 12)  # Similar requests get the same size.
         try:
-            buffer = mmap.mmap(-1, (nbytes // unit + 1) * unit, mmap.MAP_PRIVATE)
+            buffer = mmap.mmap(-1, int(_ROOMY * nbytes), mmap.MAP_PRIVATE)
         except (OSError, OverflowError):
             raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None
-        with suppress(AttributeError, OSError):  # Only Linux has huge pages on request.
-            buffer.madvise(mmap.MADV_HUGEPAGE)
-        self._sizes[id(buffer)] = len(buffer)
-        weakref.finalize(buffer, self._sizes.pop, id(buffer)).atexit = False
+        self._touched[id(buffer)] = 0
+        weakref.finalize(buffer, self._touched.pop, id(buffer)).atexit = False
         return buffer
+
+    def _trim(self) -> None:
+        """Hold little more than was ever in use at once. The oldest idle pages go first."""
+        idle = list(self._idle.copy().values())
+        touched = self._touched.copy()
+        total = sum(touched.values())
+        self._most_used = max(self._most_used, total - sum(touched[id(each)] for each in idle))
+        excess = total - self._most_used - _SPARE
+        for key in map(id, idle):
+            if excess <= 0:
+                return
+            if (buffer := self._idle.pop(key, None)) is None:  # Another thread has taken it.
+                continue
+            kept = (self._touched[key] - excess) // mmap.PAGESIZE * mmap.PAGESIZE
+            excess -= self._touched[key]
+            if kept > 0:
+                buffer.madvise(mmap.MADV_DONTNEED, kept)
+                self._touched[key] = kept
+                self._give_back(buffer)
 
     def _give_back(self, buffer: mmap.mmap) -> None:
         if self.users:

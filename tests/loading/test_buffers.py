@@ -31,6 +31,29 @@ def test_nothing_is_kept_without_a_loader():
     assert not pool.allocate(MIB).any()
 
 
+def test_idle_pages_go_when_a_buffer_of_another_size_needs_room():
+    pool = Pool()
+    pool.users.add(pool)
+    pool.allocate(32 * MIB)[:] = 7
+    other = pool.allocate(16 * MIB)
+    other[:] = 9
+    again = pool.allocate(32 * MIB)
+    assert 16 * MIB <= np.count_nonzero(again) < 32 * MIB
+    assert (other == 9).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_buffers_in_use_keep_their_bytes(seed):
+    pool, random, held = Pool(), np.random.default_rng(seed), {}
+    pool.users.add(pool)
+    for mark in range(1, 100):
+        held[mark] = pool.allocate(int(random.integers(MIB // 4, 8 * MIB)))
+        held[mark][:] = mark
+        while len(held) > random.integers(1, 8):
+            oldest = min(held)
+            assert (held.pop(oldest) == oldest).all()
+
+
 def test_a_large_size_may_be_a_numpy_integer():
     CPU.release()
     assert CPU.empty((np.int64(MIB), 3), np.int16).nbytes == 6 * MIB
