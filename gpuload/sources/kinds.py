@@ -18,8 +18,12 @@ def labels(groups: Sequence[tuple[File, int]]) -> Iterator[tuple[str, list[Hasha
     yield "folder", [posixpath.dirname(file.found.name) for file, _ in sample]
     leaves = sample[0][0].layout.leaves.items() if sample else ()
     for name in islice((n for n, leaf in leaves if not leaf.field.shape), _COLUMNS_SAMPLED):
-        values = [value for file, group in sample for value in _sole_value(file, group, name)]
-        if 2 * len(values) > len(sample):
+        values: list[Hashable] = []
+        for seen, (file, group) in enumerate(sample, 1):
+            values += _sole_value(file, group, name)
+            if 2 * (seen - len(values)) >= len(sample):
+                break
+        else:
             yield repr(name), values
 
 
