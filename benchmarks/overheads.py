@@ -142,21 +142,23 @@ def waiting(scale: float) -> Iterator[Row]:
 def python_steps(scale: float) -> Iterator[Row]:
     """The loader's threads compete with such a step for the GIL."""
 
-    def spin(turns: int) -> None:
-        for _ in range(turns):
-            pass
+    def spin(seconds: float) -> None:
+        """Use that much processor time, since Python's speed drifts on a shared machine."""
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            for _ in range(500):
+                pass
 
-    turn = timing.interleaved({"spin": lambda: [spin(10**6)]}, 5)["spin"].total / 10**6
     for name in workloads.BATCH_ROWS:
         with (
             workloads.written(name, scale) as folder,
             loader(workloads.pipeline(name, folder)) as ours,
         ):
             epoch = timing.interleaved({"ours": ours.__iter__}, 3)["ours"].total
-            steps = [round(4 * epoch / len(ours) / turn)] * len(ours)
+            steps = [4 * epoch / len(ours)] * len(ours)
 
-            def fed(steps: list[int] = steps, ours: gl.Loader = ours) -> Iterator[None]:
-                return (spin(turns) for _, turns in zip(ours, steps, strict=True))
+            def fed(steps: list[float] = steps, ours: gl.Loader = ours) -> Iterator[None]:
+                return (spin(seconds) for _, seconds in zip(ours, steps, strict=True))
 
             times = timing.interleaved({"fed": fed, "alone": partial(map, spin, steps)}, 3)
         ratio = times["fed"].total / times["alone"].total
