@@ -13,8 +13,13 @@ import numpy as np
 from .base import Host
 
 _SPARE = 8 << 20
-# A buffer's size over a request's: when it is made, and at most. Untouched pages cost nothing.
-_ROOMY, _LOOSEST = 1.125, 1.375
+_HUGE_PAGE = 2 << 20
+_ROOMY, _LOOSEST = 1.125, 1.375  # A buffer's size over a request's: when it is made, and at most.
+
+
+def _mapped(nbytes: float) -> int:
+    """Linux aligns a mapping of whole huge pages. Pages that stay untouched cost nothing."""
+    return int(nbytes if nbytes < _HUGE_PAGE else -(-nbytes // _HUGE_PAGE) * _HUGE_PAGE)
 
 
 class Pool:
@@ -42,7 +47,7 @@ class Pool:
         return array
 
     def _reused(self, nbytes: int) -> mmap.mmap | None:
-        most = int(_LOOSEST * nbytes)
+        most = _mapped(_LOOSEST * nbytes)
         for buffer in reversed(self._idle.copy().values()):
             if nbytes <= len(buffer) <= most and self._idle.pop(id(buffer), None) is not None:
                 return buffer
@@ -50,7 +55,7 @@ class Pool:
 
     def _fresh(self, nbytes: int) -> mmap.mmap:
         try:
-            buffer = mmap.mmap(-1, int(_ROOMY * nbytes), mmap.MAP_PRIVATE)
+            buffer = mmap.mmap(-1, _mapped(_ROOMY * nbytes), mmap.MAP_PRIVATE)
         except (OSError, OverflowError):
             raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None
         self._touched[id(buffer)] = 0
