@@ -1,7 +1,7 @@
 """One collator for each way of delivering a column.
 
-A collator sees a whole block's batches. It finds their shapes once, and then writes any range of
-them into a slab.
+A collator sees a whole block's batches. It finds their shapes once, and then describes the copies
+of any range of them to a ``SlabWriter``.
 """
 
 from abc import ABC, abstractmethod

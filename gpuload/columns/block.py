@@ -156,8 +156,12 @@ def concat(device: Device, blocks: Sequence[Block]) -> Block:
     blocks = [block for block in blocks if block.rows]
     if len(blocks) < 2:
         return blocks[0] if blocks else empty(device)
-    schema = common_schema([block.schema for block in blocks])
-    parts = [block.conformed(schema).stored for block in blocks]
+    schemas = [block.schema for block in blocks]
+    schema = common_schema(schemas)
+    parts = [
+        block.columns() if own == schema else block.conformed(schema).stored
+        for block, own in zip(blocks, schemas, strict=True)
+    ]
 
     def join(name: str) -> Column:
         with device.working("concatenate"):
@@ -171,7 +175,7 @@ def concat(device: Device, blocks: Sequence[Block]) -> Block:
 def common_schema(schemas: Sequence[Schema]) -> Schema:
     """Reconcile the rows that a user's code made at different times."""
     common = Schema(schemas[0])
-    for schema in schemas[1:]:
+    for schema in filter(common.__ne__, schemas):
         if schema.keys() != common.keys():
             raise DataError(
                 f"some rows have the columns {list(common)} and others {list(schema)}; "

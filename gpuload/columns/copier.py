@@ -92,9 +92,13 @@ class Copier:
 
     def whole(self, copy: Copy, rows: int, items: int) -> Array:
         """Copy all rows, one item wide unless the copy has offsets, to ``[items, *shape]``."""
-        flat, _ = self.parts(copy, np.zeros(1, np.int64), np.array([rows]), 1, np.array([items]))
-        shape = items, *copy.source.shape[1:]
-        return flat[: math.prod(shape)].reshape(shape)
+        return self.whole_of_each([copy.source], copy, rows, items)[0]
+
+    def whole_of_each(self, sources: list[Array], copy: Copy, rows: int, items: int) -> list[Array]:
+        """As ``whole``, for several sources that are alike."""
+        first, shape = np.zeros(1, np.int64), (items, *copy.source.shape[1:])
+        parts = Parts(self._device, sources, copy, first, np.array([rows]), 1, np.array([items]))
+        return [flat[: math.prod(shape)].reshape(shape) for flat in self.add(parts, 0, 1)]
 
     def launch(self) -> None:
         if self._jobs:

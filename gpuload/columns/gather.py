@@ -1,14 +1,15 @@
 """Choosing, packing and joining the rows of columns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from ..devices import CPU, Array, Device
 from ..kernels.transpose import interleave, interleave_vectors
-from .column import Column, Lists, Values, folded, map_rows, once_each, row_arrays, validity
+from .column import Column, Lists, Values, folded, map_rows, row_arrays, validity
 from .copier import Copier, Copy
 from .spans import offsets_of
 
@@ -19,16 +20,19 @@ def take(device: Device, columns: Sequence[Column], index: Array) -> list[Column
     """Choose rows, in one launch. A list's items stay where they are."""
     copier = Copier(device)
     constant = {id(c.lengths) for c in columns if isinstance(c, Lists) and c.size is not None}
-
-    @once_each
-    def gather(array: Array) -> Array:
+    taken: dict[int, Array] = {}  # By id, so that columns which share an array go on sharing it.
+    alike: dict[Hashable, dict[int, Array]] = {}
+    for array in chain.from_iterable(map(row_arrays, columns)):
         if id(array) in constant and len(array) >= len(index):
-            return array[: len(index)]
-        return copier.whole(Copy(array, index), len(index), len(index))
-
-    taken = [map_rows(column, gather) for column in columns]
+            taken[id(array)] = array[: len(index)]
+        else:
+            alike.setdefault((array.dtype, array.shape[1:]), {})[id(array)] = array
+    for arrays in alike.values():
+        sources = list(arrays.values())
+        gathered = copier.whole_of_each(sources, Copy(sources[0], index), len(index), len(index))
+        taken.update(zip(arrays, gathered, strict=True))
     copier.launch()
-    return taken
+    return [map_rows(column, lambda array: taken[id(array)]) for column in columns]
 
 
 def items_of(device: Device, lists: Lists, offsets: Array, total: int) -> Column:
