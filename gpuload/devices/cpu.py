@@ -11,11 +11,10 @@ from .. import threads
 from ..kernels import collate
 from ..kernels.kernel import Kernel
 from .base import Array, Device, Host
-from .pool import Pool
+from .pool import HUGE_PAGE, Pool
 
 _ITEMS_PER_TASK = 1 << 18
 _BYTES_PER_TASK = 2 << 20
-_POOLED_BYTES = 256 << 10
 
 
 class Cpu(Device):
@@ -30,7 +29,7 @@ class Cpu(Device):
         return nullcontext()
 
     def allocate(self, nbytes: int) -> Array:
-        if nbytes >= _POOLED_BYTES:
+        if nbytes >= HUGE_PAGE:  # Arrow's allocator keeps smaller buffers warm by itself.
             return self._pool.allocate(nbytes)
         return np.frombuffer(pa.allocate_buffer(nbytes), np.uint8)  # Aligned to 64 bytes.
 

@@ -4,6 +4,7 @@ The system clears every fresh page, which costs more than copying into it, and g
 return large buffers to the system at once. A buffer is reused only when no view of it is left.
 """
 
+import math
 import mmap
 import weakref
 from contextlib import suppress
@@ -12,14 +13,14 @@ import numpy as np
 
 from .base import Host
 
-_SPARE = 8 << 20
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
+_SPARE = HUGE_PAGE
 _ROOMY, _LOOSEST = 1.125, 1.375  # A buffer's size over a request's: when it is made, and at most.
 
 
 def _mapped(nbytes: float) -> int:
     """Linux aligns a mapping of whole huge pages. Pages that stay untouched cost nothing."""
-    return int(nbytes if nbytes < _HUGE_PAGE else -(-nbytes // _HUGE_PAGE) * _HUGE_PAGE)
+    return math.ceil(nbytes / HUGE_PAGE) * HUGE_PAGE
 
 
 class Pool:
