@@ -125,7 +125,7 @@ class Feed:
                 if (found := next(self._slabs, None)) is None:
                     return None
             steps, done, slab = found
-            self._views = views = _views(slab, self._handoff, self._meter)
+            self._views = views = self._meter.counted(slab, _views(slab, self._handoff))
             self._range, self._offset = steps, done - self.batches
             batch = next(views)
         return batch
@@ -179,16 +179,9 @@ def _collated(
         del ready
 
 
-def _views(slab: Slab, handoff: Handoff, meter: Meter) -> Iterator[dict[str, Any]]:
+def _views(slab: Slab, handoff: Handoff) -> Iterator[dict[str, Any]]:
     columns = [
         handoff.arrays(key) if isinstance(key, Tensors) else key for key in slab.keys.values()
     ]
     values = zip(*columns, strict=True) if columns else repeat(())
-    batches = map(dict, map(zip, repeat(list(slab.keys)), values))
-    counts = slab.rows.tolist(), slab.cells.tolist(), slab.padding.tolist()
-    for rows, cells, padding, batch in zip(*counts, batches, strict=False):
-        meter.batches += 1
-        meter.rows += rows
-        meter.cells += cells
-        meter.padding += padding
-        yield batch
+    return map(dict, map(zip, repeat(list(slab.keys)), values))

@@ -3,9 +3,17 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import get_args
+from itertools import compress
+from operator import length_hint
+from typing import TypeVar, get_args
+
+import numpy as np
 
 from .. import tally
+from ..batching.slab import Slab
+from ..devices import Host
+
+T = TypeVar("T")
 
 
 class Stats(dict[str, float]):
@@ -27,7 +35,8 @@ class Stats(dict[str, float]):
 
 class Meter:
     def __init__(self) -> None:
-        self.rows = self.batches = self.cells = self.padding = 0
+        # Running totals at each batch of the latest slab, and an item for each not yet taken.
+        self._delivery: tuple[Host, Iterator[int]] = np.zeros((1, 4), np.int64), iter(())
         seconds = {f"{activity}_seconds": 0.0 for activity in ("decode", "collate", "wait")}
         self.work: dict[str, float] = seconds | dict.fromkeys(get_args(tally.Loss), 0)
 
@@ -43,6 +52,17 @@ class Meter:
         finally:
             self.add(f"{activity}_seconds", time.perf_counter() - began)
 
+    def counted(self, slab: Slab, batches: Iterator[T]) -> Iterator[T]:
+        """Pass a slab's batches on, and count those that are taken with no Python for each."""
+        each = np.column_stack([np.ones_like(slab.rows), slab.rows, slab.cells, slab.padding])
+        left = iter(range(len(each), 0, -1))
+        self._delivery = np.vstack([self._delivered(), each]).cumsum(axis=0), left
+        return compress(batches, left)
+
+    def _delivered(self) -> Host:
+        totals, left = self._delivery
+        return totals[-1 - length_hint(left)]
+
     def stats(self) -> Stats:
-        padding = self.padding / max(self.cells, 1)
-        return Stats(rows=self.rows, batches=self.batches, padding=padding, **self.work)
+        batches, rows, cells, padding = self._delivered().tolist()
+        return Stats(rows=rows, batches=batches, padding=padding / max(cells, 1), **self.work)
