@@ -104,6 +104,7 @@ def test_a_loader_that_is_closed_in_its_own_thread_leaves_the_device_alone(rows)
 
     loader, device = gl.Loader(rows.batch(ROWS), device="cuda:0", reader="arrow"), devices.gpu(0)
     assert sum(1 for _ in loader) == 12
+    loader._engine.stop()  # Its threads may be reading the next epoch.
     runtime.counts.clear()
     thread = threading.Thread(target=close)  # As the garbage collector may do.
     thread.start()
