@@ -60,11 +60,12 @@ def test_a_large_size_may_be_a_numpy_integer():
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch"])
-def test_kept_batches_outlast_later_epochs_and_the_loader(tmp_path, framework):
+@pytest.mark.parametrize("block_bytes", [2 * MIB, 6 * MIB], ids=["Arrow's buffers", "the pool's"])
+def test_kept_batches_outlast_later_epochs_and_the_loader(tmp_path, framework, block_bytes):
     pytest.importorskip(framework)
     ids = np.arange(600_000)
     pq.write_table(pa.table({"id": ids, "twice": 2 * ids}), tmp_path / "a.parquet", 50_000)
-    batches = gl.read_parquet(tmp_path, block_bytes=2 * MIB).shuffle().batch(10_000)
+    batches = gl.read_parquet(tmp_path, block_bytes=block_bytes).shuffle().batch(10_000)
     kept = []
     with gl.Loader(batches, framework, device="cpu") as loader:
         for _ in range(3):
