@@ -175,7 +175,9 @@ def concat(device: Device, blocks: Sequence[Block]) -> Block:
 def common_schema(schemas: Sequence[Schema]) -> Schema:
     """Reconcile the rows that a user's code made at different times."""
     common = Schema(schemas[0])
-    for schema in filter(common.__ne__, schemas):
+    for schema in schemas[1:]:
+        if schema == common:
+            continue
         if schema.keys() != common.keys():
             raise DataError(
                 f"some rows have the columns {list(common)} and others {list(schema)}; "
