@@ -203,6 +203,14 @@ def gather_line(
     _store_line(builder, target, line)
 
 
+@_primitive(int64, int64)
+def claim(builder: Any, counter: Any) -> Any:
+    """Add one to an int64 that threads share, and return what it held."""
+    return builder.atomic_rmw(
+        "add", builder.inttoptr(counter, _LONG.as_pointer()), _LONG(1), "monotonic"
+    )
+
+
 @_primitive(void)
 def fence(builder: Any) -> None:
     builder.fence("seq_cst")

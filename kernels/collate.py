@@ -13,6 +13,7 @@ from numba.extending import register_jitable
 
 from .addresses import (
     LINE,
+    claim,
     fence,
     gather_line,
     load,
@@ -22,7 +23,7 @@ from .addresses import (
     store_element,
     stream_line,
 )
-from .kernel import Ints, Kernel, on_host
+from .kernel import on_host
 
 TARGET = 0  # Address, a multiple of 64.
 SOURCE = 1  # Address.
@@ -40,6 +41,7 @@ BYTES = 12  # Size of the target.
 TILE = 13  # On CUDA, how many tiles the jobs before this one have.
 FIELDS = 14
 
+TURN_BYTES = 256 << 10
 _LOOK_AHEAD = 8  # Rows.
 _AHEAD_IN_RUN = 3 * LINE
 _LONG_ROW = 8 * LINE
@@ -157,25 +159,41 @@ def _write_mask(job: Any) -> None:
         _repeat(target + row * width + (width - length) * job[LEFT], length, value, np.int8, 1)
 
 
-@Kernel
-def copy_by_row(first: int, stop: int, jobs: Ints) -> None:
-    """An item is a job, and a row is a ``memcpy``."""
-    for index in range(first, stop):
+@register_jitable(forceinline=True)
+def _carry_out(job: Any) -> None:
+    scalars = job[WIDTH] == 1 and job[STARTS] and not (job[LENGTHS] or job[OFFSETS])
+    mask = job[STRIDE] == 0 and job[ITEM] == 1
+    if scalars and job[ITEM] == 4:
+        _gather_numbers(job, np.int32, 4)
+    elif scalars and job[ITEM] == 8:
+        _gather_numbers(job, np.int64, 8)
+    elif scalars and job[ITEM] == 2:
+        _gather_numbers(job, np.int16, 2)
+    elif scalars and job[ITEM] == 1:
+        _gather_numbers(job, np.int8, 1)
+    elif mask and job[LENGTHS] and not (job[STARTS] or job[OFFSETS]):
+        _write_mask(job)
+    else:
+        _copy_rows(job)
+
+
+@on_host
+def copy_by_row(jobs: Any, claimed: Any) -> None:
+    """Carry out jobs until none is left. Any number of threads may call this with one counter.
+
+    The jobs form turns of about ``TURN_BYTES``, and ``claimed[0]`` counts those that are taken. So
+    a thread that starts late, or loses its core for a while, leaves its share to the others.
+    """
+    counter = np.int64(claimed.ctypes.data)
+    mine, turn, size = claim(counter), 0, 0
+    for index in range(len(jobs) // FIELDS):
+        if size >= TURN_BYTES:
+            mine = claim(counter) if turn == mine else mine
+            turn, size = turn + 1, 0
         job = read_job(jobs, index)
-        scalars = job[WIDTH] == 1 and job[STARTS] and not (job[LENGTHS] or job[OFFSETS])
-        mask = job[STRIDE] == 0 and job[ITEM] == 1
-        if scalars and job[ITEM] == 4:
-            _gather_numbers(job, np.int32, 4)
-        elif scalars and job[ITEM] == 8:
-            _gather_numbers(job, np.int64, 8)
-        elif scalars and job[ITEM] == 2:
-            _gather_numbers(job, np.int16, 2)
-        elif scalars and job[ITEM] == 1:
-            _gather_numbers(job, np.int8, 1)
-        elif mask and job[LENGTHS] and not (job[STARTS] or job[OFFSETS]):
-            _write_mask(job)
-        else:
-            _copy_rows(job)
+        size += job[BYTES]
+        if turn == mine:
+            _carry_out(job)
     fence()
 
 

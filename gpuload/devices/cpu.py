@@ -1,6 +1,7 @@
 """The CPU: NumPy arrays in pooled memory, and kernels on a few threads."""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -54,19 +55,14 @@ class Cpu(Device):
         return array
 
     def launch(self, kernel: Kernel, items: int, *arguments: Any) -> None:
-        self._run(kernel, [*range(0, items, _ITEMS_PER_TASK), items], arguments)
+        compiled, edges = kernel.cpu, [*range(0, items, _ITEMS_PER_TASK), items]
+        threads.parallel(lambda items: compiled(*items, *arguments), list(pairwise(edges)))
 
     def copy(self, jobs: Host) -> None:
-        """Each thread gets one range of jobs, since every further one would wait for the GIL."""
-        ends = jobs[:, collate.BYTES].cumsum()
-        total = int(ends.max(initial=0))
-        tasks = min(threads.width(), total // _BYTES_PER_TASK + 1)
-        cuts = ends.searchsorted([total * task // tasks for task in range(1, tasks)])
-        self._run(collate.copy_by_row, [0, *cuts.tolist(), len(jobs)], (jobs.ravel(),))
-
-    def _run(self, kernel: Kernel, edges: list[int], arguments: tuple[Any, ...]) -> None:
-        compiled = kernel.cpu
-        threads.parallel(lambda items: compiled(*items, *arguments), list(pairwise(edges)))
+        """The threads share the jobs out among themselves, so none waits for the GIL meanwhile."""
+        tasks = min(threads.width(), int(jobs[:, collate.BYTES].sum()) // _BYTES_PER_TASK + 1)
+        claimed = np.zeros(1, np.int64)
+        threads.parallel(partial(collate.copy_by_row, jobs.ravel()), [claimed] * tasks)
 
     def argsort(self, keys: Array) -> Array:
         if keys.dtype.kind == "i" and len(keys) and keys.min() >= 0 and keys.max() < 1 << 16:

@@ -16,7 +16,7 @@ import gpuload.kernels
 from gpuload.kernels.addresses import load, store
 from gpuload.kernels.kernel import Kernel
 
-CPU_ONLY = {"copy_by_row", "interleave"}
+CPU_ONLY = {"interleave"}
 KERNELS = {
     kernel.name: kernel
     for module in pkgutil.iter_modules(gpuload.kernels.__path__, "gpuload.kernels.")
