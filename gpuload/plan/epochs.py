@@ -130,8 +130,12 @@ class EpochPlan:
     def may_read_early(self) -> bool:
         return self.planner.may_read_early()
 
+    def may_carry_rows(self) -> bool:
+        """Whether a schedule may hold rows themselves, which a later loop must read anew."""
+        return not all(node.traits.listable for node in self.planner.node.nodes())
+
     def forget(self) -> None:
-        """Let go of the pass at hand, whose fragments may carry rows."""
+        """Let go of the pass at hand."""
         self._schedules = {}
 
     @cached_property

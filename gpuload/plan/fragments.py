@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -83,12 +84,12 @@ def blocks(spans: Iterable[Span], block_bytes: int) -> Iterator[list[Span]]:
     block: list[Span] = []
     nbytes = 0
     for span in spans:
-        full = nbytes + span.nbytes > block_bytes
+        full = nbytes + (size := span.nbytes) > block_bytes
         if block and (full or span.fragment.turn != block[0].fragment.turn):
             yield block
             block, nbytes = [], 0
         block.append(span)
-        nbytes += span.nbytes
+        nbytes += size
     if block:
         yield block
 
@@ -107,8 +108,9 @@ def edges_of(spans: Iterable[Span]) -> Host:
 def between(spans: Sequence[Span], edges: Host, start: int, stop: int) -> list[Span]:
     """The parts of ``spans`` that hold rows ``start`` to ``stop``."""
     first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
-    parts = (
-        spans[i].part(max(start - int(edges[i]), 0), min(stop, int(edges[i + 1])) - int(edges[i]))
-        for i in range(first, last)
-    )
-    return [part for part in parts if part.rows]
+    bounds = pairwise(edges[first : last + 1].tolist())
+    return [
+        span.part(max(start - low, 0), min(stop, high) - low)
+        for span, (low, high) in zip(spans[first:last], bounds, strict=True)
+        if max(start, low) < min(stop, high)
+    ]

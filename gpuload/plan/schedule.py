@@ -90,8 +90,8 @@ class Schedule:
         self._fragments, self._inherited = fragments, inherited
         self._endless, self._dealt = pass_.planner.traits.endless, pass_.planner.traits.dealt
         self._indexed = self._dealt  # An index is of all rows, and a share of only some.
-        self._kept = kept = LazyList(fragments)
-        self._deals = LazyList[Deal](lambda: deals(pass_.planner, kept, world))
+        self._kept = LazyList(fragments)
+        self._deals = LazyList[Deal](lambda: deals(pass_.planner, fragments(), world))
 
     def _index(self) -> None:
         if not self._indexed:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 import numpy as np
 
@@ -86,9 +86,9 @@ class Deal:
     The rows that are left over go to the ranks from ``turn`` on, in a circle.
     """
 
-    def __init__(self, planner: Planner[Op], fragments: list[Fragment], world: int, turn: int):
-        planner.count(fragments)
-        self.spans, self.world, self.turn = list(map(Span, fragments)), world, turn
+    def __init__(self, planner: Planner[Op], spans: list[Span], world: int, turn: int):
+        planner.count([span.fragment for span in spans])
+        self.spans, self.world, self.turn = spans, world, turn
         self.edges, self.block_bytes = edges_of(self.spans), planner.traits.block_bytes
 
     def blocks(self, rank: int) -> Iterator[list[Span]]:
@@ -107,7 +107,7 @@ def deals(planner: Planner[Op], fragments: Iterable[Fragment], world: int) -> It
     turn, limit = 0, estimates.BLOCKS_DEALT_AT_ONCE * world if planner.traits.endless else None
     for _, in_pass in groupby(fragments, lambda fragment: fragment.turn):
         grouped = planner.blocks(in_pass)
-        while some := [span.fragment for block in islice(grouped, limit) for span in block]:
+        while some := list(chain.from_iterable(islice(grouped, limit))):
             yield (deal := Deal(planner, some, world, turn))
             turn = (turn + int(deal.edges[-1])) % world
 

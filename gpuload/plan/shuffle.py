@@ -6,7 +6,6 @@ row group.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -35,7 +34,8 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
             fragments = self._unmoved(self.upstream.fragments(number))
         for place, each in enumerate(fragments):
             turn = each.turn if self.traits.endless else 0
-            yield replace(each, origin=each, turn=turn, key=(seed, number, place))
+            key = seed, number, place
+            yield Fragment(each, each.nbytes, each.size, each.group, turn, key, each.lap)
 
     def _permuted(self, fragments: list[Fragment], key: int) -> Iterator[Fragment]:
         groups = [list(group) for _, group in groupby(fragments, lambda each: each.group)]
@@ -43,9 +43,10 @@ class ShufflePlanner(RelabelPlanner[Shuffle]):
         mixing.judge_shuffle(self, len(fragments), sizes)
         for number in permutation(CPU, len(groups), key).tolist():
             group = groups[number]
-            fits = len(group) > 1 and sizes[number] <= self.traits.block_bytes
-            first = randomness.derive(key, number) % len(group) if fits else 0
-            yield from group[first:] + group[:first]
+            if len(group) > 1 and sizes[number] <= self.traits.block_bytes:
+                first = randomness.derive(key, number) % len(group)
+                group = group[first:] + group[:first]
+            yield from group
 
     def _unmoved(self, fragments: Iterator[Fragment]) -> Iterator[Fragment]:
         for _, in_pass in groupby(fragments, lambda each: each.turn):

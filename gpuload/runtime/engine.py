@@ -213,8 +213,7 @@ class Engine:
     def _ready_feed(self) -> Feed:
         if self._feed is not None and self._feed.is_usable():
             return self._feed
-        traits = self._plan.planner.traits
-        if self._feed is not None or not (traits.stable and traits.listable):
+        if self._feed is not None or self._plan.may_carry_rows():
             self.stop()  # Otherwise the schedule that ``len`` has made still serves.
         self._plan.context.device.open(self)
         sliced, prefetch = self.options.steps is not None, self.options.prefetch
