@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import gpuload as gl
+from gpuload.plan.shuffle import ShufflePlanner
 from tests.helpers import column, flat, run
 
 BATCHES = gl.from_frame({"x": np.arange(10)}).shuffle().batch(4)
@@ -122,3 +123,26 @@ def test_an_explicit_gpu_never_falls_back(options, monkeypatch):
     monkeypatch.setattr("gpuload.devices.gpu_count", lambda: 0)
     with pytest.raises(gl.DeviceError, match="needs an NVIDIA GPU"):
         run(gl.Loader(BATCHES, **options))
+
+
+@pytest.mark.parametrize("world", [1, 3])
+def test_a_shuffled_pass_is_planned_once_for_len_and_its_loop(world, monkeypatch):
+    list_fragments, listed = ShufflePlanner.list_fragments, []
+
+    def counting(self, number):
+        listed.append(number)
+        return list_fragments(self, number)
+
+    monkeypatch.setattr(ShufflePlanner, "list_fragments", counting)
+    loader = gl.Loader(BATCHES, prefetch=0, rank=0, world_size=world)
+    assert len(loader) == sum(1 for _ in loader)
+    assert listed == [0]
+
+
+@pytest.mark.parametrize("then", [lambda rows: rows, lambda rows: rows.take(3)])
+def test_a_loop_does_not_get_the_rows_that_a_function_gave_to_len(then):
+    source = [{"x": 0}] * 3
+    loader = gl.Loader(then(gl.from_rows(lambda: iter(source))).batch(3))
+    assert len(loader) == 1
+    source[:] = [{"x": 1}] * 3
+    assert [batch["x"].tolist() for batch in loader] == [[1, 1, 1]]
