@@ -11,6 +11,7 @@ import pyarrow as pa
 from ..columns.copier import Copier, Copy, Parts
 from ..devices import Array, Device, Host
 from ..schema import storage
+from ..threads import cached_property
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,13 @@ class Tensors:
 
 @dataclass
 class Slab:
-    rows: Host  # For each batch.
-    cells: Host  # Places in padded and packed axes.
-    padding: Host  # How many of them hold padding.
+    # Running totals before each batch and after the last: batches, rows, the places in padded and
+    # packed axes, and how many of those hold padding. They need not begin at 0.
+    totals: Host
     keys: dict[str, Tensors | list[Any]]
+
+    def __len__(self) -> int:
+        return len(self.totals) - 1
 
 
 class _Alike(NamedTuple):
@@ -89,6 +93,11 @@ class SlabWriter:
         type = self.retype(type)
         self.runs(key, type, source.astype(storage(type), copy=False), firsts, shapes)
 
+    @cached_property
+    def _totals(self) -> Host:
+        each = [np.ones_like(self.batch_rows), self.batch_rows, self.cells, self.padding]
+        return np.vstack([np.zeros(len(each), np.int64), np.column_stack(each)]).cumsum(axis=0)
+
     def filled(self, first: int, stop: int) -> Slab:
         """Allocate and fill the slab of these batches."""
         device, batches = self.device, slice(first, stop)
@@ -103,5 +112,4 @@ class SlabWriter:
                     found[key] = Tensors(flat, type, *spans, shapes)
             copier.launch()
             device.synchronize()
-        counts = self.batch_rows[batches], self.cells[batches], self.padding[batches]
-        return Slab(*counts, {key: found[key] for key in self._keys})
+        return Slab(self._totals[first : stop + 1], {key: found[key] for key in self._keys})

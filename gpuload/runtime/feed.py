@@ -174,7 +174,7 @@ def _collated(
             with meter.timing("collate"), device.collating(ready, fence):
                 slab = next(slabs)
             yield steps, done, slab
-            done += len(slab.rows)
+            done += len(slab)
         slabs.close()
         del ready
 

@@ -54,9 +54,8 @@ class Meter:
 
     def counted(self, slab: Slab, batches: Iterator[T]) -> Iterator[T]:
         """Pass a slab's batches on, and count those that are taken with no Python for each."""
-        each = np.column_stack([np.ones_like(slab.rows), slab.rows, slab.cells, slab.padding])
-        left = iter(range(len(each), 0, -1))
-        self._delivery = np.vstack([self._delivered(), each]).cumsum(axis=0), left
+        left = iter(range(len(slab), 0, -1))
+        self._delivery = slab.totals + (self._delivered() - slab.totals[0]), left
         return compress(batches, left)
 
     def _delivered(self) -> Host:
