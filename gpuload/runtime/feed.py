@@ -180,8 +180,7 @@ def _collated(
 
 
 def _views(slab: Slab, handoff: Handoff) -> Iterator[dict[str, Any]]:
-    columns = [
-        handoff.arrays(key) if isinstance(key, Tensors) else key for key in slab.keys.values()
-    ]
+    keys = slab.keys.values()
+    columns = [handoff.arrays(key, len(keys)) if isinstance(key, Tensors) else key for key in keys]
     values = zip(*columns, strict=True) if columns else repeat(())
     return map(dict, map(zip, repeat(list(slab.keys)), values))

@@ -22,6 +22,10 @@ FENCES = "device", "stream"
 # The tensors of one import share a storage, all of which ``torch.save`` and ``pickle`` write.
 _BATCHES_PER_IMPORT = 64
 _BYTES_PER_IMPORT = 1 << 20
+_BATCHES_WORTH_A_SPLIT = 8
+# Many tensors made at once start Python's collector, whose full passes stall the loop. That happens
+# once a slab, so more than this are made only where they are a small part of the slab.
+_TENSORS_AT_ONCE, _LEAST_IMPORTS = 256, 16
 
 _Replacements = dict[np.dtype[Any], pa.DataType]
 
@@ -44,10 +48,10 @@ class Handoff:
     def retype(self, type: pa.DataType) -> pa.DataType:
         return type if type == BFLOAT16 else self.replaced.get(storage(type), type)
 
-    def arrays(self, tensors: Tensors) -> Iterator[Any]:
-        """One key's array for each batch of a slab."""
+    def arrays(self, tensors: Tensors, keys: int) -> Iterator[Any]:
+        """One key's array for each batch of a slab that has so many ``keys``."""
         convert = self._converter(tensors.type)
-        if self.splits and convert and (pieces := _split(tensors, convert)) is not None:
+        if self.splits and convert and (pieces := _split(tensors, convert, keys)) is not None:
             return pieces
         views = map(tensors.flat.__getitem__, map(slice, tensors.begins, tensors.ends))
         if len(tensors.axes) > 1:
@@ -63,7 +67,7 @@ class Handoff:
         return lambda bits: convert(_AsBFloat16(bits))
 
 
-def _split(tensors: Tensors, convert: Callable[[Array], Any]) -> Iterator[Any] | None:
+def _split(tensors: Tensors, convert: Callable[[Array], Any], keys: int) -> Iterator[Any] | None:
     """Import many batches as one tensor and cut it, if they differ in their first axis alone.
 
     The gaps that align the batches become pieces too, which are thrown away. Unlike those of
@@ -74,8 +78,11 @@ def _split(tensors: Tensors, convert: Callable[[Array], Any]) -> Iterator[Any] |
 
     flat, begins, ends, (rows, *others) = tensors.flat, tensors.begins, tensors.ends, tensors.axes
     count, shape = len(rows), [axis[0] for axis in others]
-    step = min(_BATCHES_PER_IMPORT, _BYTES_PER_IMPORT * count // flat.nbytes, count)
-    if step < 4 or 0 in shape or any(axis.count(axis[0]) < count for axis in others):
+    at_once = max(_TENSORS_AT_ONCE // keys, count // _LEAST_IMPORTS)
+    step = min(_BATCHES_PER_IMPORT, _BYTES_PER_IMPORT * count // flat.nbytes, at_once, count)
+    if step < _BATCHES_WORTH_A_SPLIT or 0 in shape:
+        return None
+    if any(axis.count(axis[0]) < count for axis in others):
         return None
     sizes, stride, row = rows, 1, math.prod(shape)
     if begins[1:] != ends[:-1]:

@@ -59,3 +59,9 @@ def test_saving_a_batch_does_not_save_its_slab(size, limit):
     first, *_ = _tensors(np.zeros(size * 256 if size == 16 else 1 << 21, np.float32), size)
     torch.save(first, saved := io.BytesIO())
     assert saved.tell() < limit + 2000
+
+
+def test_a_wide_batch_does_not_make_its_neighbours_tensors_too():
+    rows = gl.from_frame({f"c{i}": np.zeros(24 * 16, np.float32) for i in range(40)})
+    batch = next(iter(gl.Loader(rows.batch(16), "torch", device="cpu")))
+    assert {tensor.untyped_storage().nbytes() for tensor in batch.values()} == {16 * 4}
