@@ -74,8 +74,6 @@ def _split(tensors: Tensors, convert: Callable[[Array], Any], keys: int) -> Iter
     ``split`` and ``unbind``, the pieces share no version counter, so changing one batch in place
     does not upset another's ``backward``.
     """
-    import torch
-
     flat, begins, ends, (rows, *others) = tensors.flat, tensors.begins, tensors.ends, tensors.axes
     count, shape = len(rows), [axis[0] for axis in others]
     at_once = max(_TENSORS_AT_ONCE // keys, count // _LEAST_IMPORTS)
@@ -84,6 +82,8 @@ def _split(tensors: Tensors, convert: Callable[[Array], Any], keys: int) -> Iter
         return None
     if any(axis.count(axis[0]) < count for axis in others):
         return None
+    import torch
+
     sizes, stride, row = rows, 1, math.prod(shape)
     if begins[1:] != ends[:-1]:
         gaps, rest = np.divmod(np.subtract(begins[1:], ends[:-1]), row)

@@ -16,7 +16,7 @@ Keep = Callable[[Block], Block]
 
 _BYTES_WORTH_A_THREAD = 256 << 10
 # A piece fits the cache, but is worth setting up: a reader for all leaves, a batch for its own.
-_PIECE_BYTES, _BYTES_WORTH_A_LEAF, _BYTES_WORTH_A_BATCH = 3 << 20, 16 << 10, 256 << 10
+_PIECE_BYTES, _BYTES_WORTH_A_LEAF, _BYTES_WORTH_A_BATCH = 6 << 20, 16 << 10, 256 << 10
 
 
 def whole(
@@ -28,8 +28,7 @@ def whole(
     With ``all_columns``, which is for row ops, a column of strings may have an index.
     """
     sizes, rows = _sizes(file, group, names), file.metadata.row_group(group).num_rows
-    least = 2 * _PIECE_BYTES if all_columns else _PIECE_BYTES  # Row ops add to the setting up.
-    piece = max(least, _BYTES_WORTH_A_LEAF * len(file.layout.leaves))
+    piece = max(_PIECE_BYTES, _BYTES_WORTH_A_LEAF * len(file.layout.leaves))
     if file.storage.remote:  # It is fetched at once.
         piece = sum(sizes.values()) + 1
     shares = _shares(file, sizes, width, 1 if all_columns else sum(sizes.values()) // piece)
