@@ -107,7 +107,7 @@ def edges_of(spans: Iterable[Span]) -> Host:
 
 def between(spans: Sequence[Span], edges: Host, start: int, stop: int) -> list[Span]:
     """The parts of ``spans`` that hold rows ``start`` to ``stop``."""
-    first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
+    first, last = int(edges.searchsorted(start, "right")) - 1, int(edges.searchsorted(stop))
     bounds = pairwise(edges[first : last + 1].tolist())
     return [
         span.part(max(start - low, 0), min(stop, high) - low)
