@@ -17,6 +17,7 @@ Keep = Callable[[Block], Block]
 _BYTES_WORTH_A_THREAD = 256 << 10
 # A piece fits the cache, but is worth setting up: a reader for all leaves, a batch for its own.
 _PIECE_BYTES, _BYTES_WORTH_A_LEAF, _BYTES_WORTH_A_BATCH = 6 << 20, 16 << 10, 256 << 10
+_LEVEL_BYTES = 4  # Each item of a list has a definition and a repetition level.
 
 
 def whole(
@@ -85,9 +86,12 @@ def _side_by_side(file: File, blocks: list[Block], rows: int) -> Block:
 
 
 def _sizes(file: File, group: int, names: Sequence[str]) -> dict[str, int]:
-    """Roughly, for each leaf. A dictionary makes its pages smaller than its values."""
-    chunks = zip(names, file.chunks(group, names), strict=True)
-    return {name: max(c.total_uncompressed_size, 4 * c.num_values) for name, c in chunks}
+    """Roughly what decoding each leaf takes. A dictionary makes its pages smaller than that."""
+    sizes = {}
+    for name, chunk in zip(names, file.chunks(group, names), strict=True):
+        levels = _LEVEL_BYTES * chunk.num_values if file.layout.leaves[name].field.shape else 0
+        sizes[name] = max(chunk.total_uncompressed_size, 4 * chunk.num_values) + levels
+    return sizes
 
 
 def _shares(file: File, size: dict[str, int], width: int, least: int) -> list[list[str]]:
