@@ -36,12 +36,13 @@ class Cores:
         self._offers = deque[Callable[[], bool]]()
         self._turn_ends = 0.0
 
-    def take(self) -> None:
-        self.free -= 1
+    def take(self, count: int = 1) -> None:
+        self.free -= count
 
-    def give(self) -> None:
-        self.free += 1
-        self._hand_out()
+    def give(self, count: int = 1) -> None:
+        self.free += count
+        if self._offers:
+            self._hand_out()
 
     def get(self, queue: "SimpleQueue[T]") -> T:
         """Lend this thread's core while it waits for the queue."""
@@ -223,6 +224,19 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
     kept = _pool.get()
     with nullcontext(kept) if kept and kept.pid == os.getpid() else ThreadPool() as pool:
         return _Map(work, items, workers, pool, Cores() if threads else pool.cores).results()
+
+
+def with_free_cores(most: int, work: Callable[..., None], *arguments: Any) -> None:
+    """Call ``work(helpers, *arguments)``, which may start so many threads of its own."""
+    raise_if_cancelled()
+    pool = _pool.get()
+    if pool is None or (count := min(most, _width.get() - 1, pool.cores.free)) < 1:
+        return work(0, *arguments)
+    try:
+        pool.cores.take(count)
+        work(count, *arguments)
+    finally:
+        pool.cores.give(count)
 
 
 def _unless_cancelled(work: Callable[[T], R], item: T) -> R:

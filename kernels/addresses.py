@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core.cgutils import pack_array
 from numba.core.types import NumberClass, float64, int8, int64, void
 from numba.core.types.containers import UniTuple
+from numba.core.types.misc import CPointer
 from numba.extending import intrinsic, register_jitable
 
 LINE = 64  # Bytes in a cache line.
@@ -49,6 +50,11 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
 @_primitive(int64, int64, _DTYPE)
 def load(builder: Any, address: Any, dtype: Any) -> Any:
     return builder.zext(builder.load(builder.inttoptr(address, dtype.as_pointer())), _LONG)
+
+
+@_primitive(CPointer(int64), int64)
+def int64s_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, _LONG.as_pointer())
 
 
 @_primitive(int64, int64, int64, _DTYPE)
@@ -227,6 +233,13 @@ def bits_of(builder: Any, number: Any) -> Any:
 @_primitive(float64, int64)
 def double_of(builder: Any, bits: Any) -> Any:
     return builder.bitcast(bits, ir.DoubleType())
+
+
+@_primitive(void, int64, int64)
+def call(builder: Any, function: Any, argument: Any) -> None:
+    """Call a C function of one pointer."""
+    kind = ir.FunctionType(ir.VoidType(), [_LONG])
+    builder.call(builder.inttoptr(function, kind.as_pointer()), [argument])
 
 
 @_primitive(void)

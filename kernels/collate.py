@@ -16,6 +16,7 @@ from .addresses import (
     claim,
     fence,
     gather_line,
+    int64s_at,
     load,
     memcpy,
     prefetch,
@@ -23,6 +24,7 @@ from .addresses import (
     store_element,
     stream_line,
 )
+from .fork_join import fork_join, thread_body
 from .kernel import on_host
 
 TARGET = 0  # Address, a multiple of 64.
@@ -42,6 +44,7 @@ TILE = 13  # On CUDA, how many tiles the jobs before this one have.
 FIELDS = 14
 
 TURN_BYTES = 256 << 10
+_HEADER = 2
 _LOOK_AHEAD = 8  # Rows.
 _AHEAD_IN_RUN = 3 * LINE
 _LONG_ROW = 8 * LINE
@@ -177,24 +180,45 @@ def _carry_out(job: Any) -> None:
         _copy_rows(job)
 
 
-@on_host
-def copy_by_row(jobs: Any, claimed: Any) -> None:
-    """Carry out jobs until none is left. Any number of threads may call this with one counter.
+@thread_body
+def _take_turns(shared: int) -> int:
+    """Carry out jobs until none is left. Any number of threads may do so at once.
 
-    The jobs form turns of about ``TURN_BYTES``, and ``claimed[0]`` counts those that are taken. So
-    a thread that starts late, or loses its core for a while, leaves its share to the others.
+    ``shared`` has the count of turns that are taken, the count of jobs, and the jobs. Those form
+    turns of about ``TURN_BYTES``. So a thread that starts late, or loses its core for a while,
+    leaves its share to the others.
     """
-    counter = np.int64(claimed.ctypes.data)
-    mine, turn, size = claim(counter), 0, 0
-    for index in range(len(jobs) // FIELDS):
+    jobs = int64s_at(shared + 8 * _HEADER)
+    mine, turn, size = claim(shared), 0, 0
+    for index in range(_entry(shared, 1)):
         if size >= TURN_BYTES:
-            mine = claim(counter) if turn == mine else mine
+            mine = claim(shared) if turn == mine else mine
             turn, size = turn + 1, 0
         job = read_job(jobs, index)
         size += job[BYTES]
         if turn == mine:
             _carry_out(job)
     fence()
+    return 0
+
+
+def copy_by_row(helpers: int, jobs: Any, targets: Any) -> None:
+    """``Device.copy``, in this thread and so many more."""
+    _share_out(_take_turns(), helpers, jobs, targets)
+
+
+@on_host
+def _share_out(body: int, helpers: int, jobs: Any, targets: Any) -> None:
+    """List the jobs target by target, so that each source is read in one go."""
+    shared, at = np.empty(_HEADER + jobs.size, np.int64), _HEADER
+    shared[0], shared[1] = 0, jobs.size // FIELDS
+    for number, address in enumerate(targets):
+        for part in range(len(jobs)):
+            for field in range(FIELDS):
+                shared[at + field] = jobs[part, number, field]
+            shared[at + TARGET] += address
+            at += FIELDS
+    fork_join(body, shared, helpers)
 
 
 @register_jitable

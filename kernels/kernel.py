@@ -68,7 +68,7 @@ class Kernel:
             return types.Array(numba.from_dtype(dtype), 1, "C", readonly=direction == "in")
 
         signature = types.void(types.int64, types.int64, *map(parameter, self._annotations))
-        return _compile(partial(numba.njit, signature, nogil=True, error_model="numpy"), self.body)
+        return compiled(partial(numba.njit, signature, nogil=True, error_model="numpy"), self.body)
 
     @cached_property
     def cuda(self) -> Any:
@@ -89,27 +89,27 @@ class Kernel:
             return types.CPointer(types.uint8 if dtype == np.bool_ else numba.from_dtype(dtype))
 
         signature = types.void(types.int64, types.Tuple(list(map(parameter, self.dtypes))))
-        return _compile(partial(cuda.jit, signature), scope[name])
+        return compiled(partial(cuda.jit, signature), scope[name])
 
 
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a sequential loop for the CPU, at its first call with arguments of these types."""
-    compiled = None
+    loop = None
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        compiled = compiled or _compile(partial(numba.njit, nogil=True), function)
+        nonlocal loop
+        loop = loop or compiled(partial(numba.njit, nogil=True), function)
         try:
-            return compiled(*arguments)
+            return loop(*arguments)
         except OSError:  # From Numba's disk cache, before the loop has begun.
-            compiled = numba.njit(function, nogil=True)
-            return compiled(*arguments)
+            loop = numba.njit(function, nogil=True)
+            return loop(*arguments)
 
     return call
 
 
-def _compile(jit: Callable[..., Any], function: Any) -> Any:
+def compiled(jit: Callable[..., Any], function: Any) -> Any:
     """Compile through Numba's disk cache, or in memory where that cache cannot be used."""
     try:
         # Numba names its files after this. Left to itself, it would miss an edit to a helper in

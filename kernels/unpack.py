@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .addresses import fence, load, load_element, store, store_element
+from .addresses import call, fence, load, load_element, store, store_element
 from .collate import copy_range
 from .kernel import on_host
 from .transpose import interleave_into
@@ -33,7 +33,8 @@ class Run(NamedTuple):
 
 
 OK, UNEVEN, OVERFULL, OUTSIDE = range(4)
-_LENGTH, _NULL_COUNT, _OFFSET, _BUFFERS, _CHILDREN = 0, 1, 2, 5, 6  # Words of an ArrowArray.
+ARRAY_WORDS = 10  # In an ArrowArray.
+_LENGTH, _NULL_COUNT, _OFFSET, _BUFFERS, _CHILDREN, _RELEASE = 0, 1, 2, 5, 6, 8
 
 
 @register_jitable(forceinline=True)
@@ -102,10 +103,17 @@ def _unpack_numbers(arrays: Any, run: Run, row: int, nulls: int) -> None:
 
 @on_host
 def unpack(batch: int, runs: Any, columns: Any, part: int, row: int, nulls: int) -> int:
-    """Copy a batch of a part to the block's ``row``. A part's batches must come in order.
+    """Copy a batch of a part to the block's ``row``, and release it. A part's must come in order.
 
     ``columns`` has the places in the batch of each run's columns. Returns ``OK``, or the damage.
     """
+    damage = _unpack(batch, runs, columns, part, row, nulls)
+    call(_word(batch, _RELEASE), batch)
+    return damage
+
+
+@register_jitable
+def _unpack(batch: int, runs: Any, columns: Any, part: int, row: int, nulls: int) -> int:
     arrays = np.empty(len(columns), np.int64)
     for i, column in enumerate(columns):
         arrays[i] = _word(_word(batch, _CHILDREN), column)

@@ -1,5 +1,6 @@
 """From a block and its cuts to slabs."""
 
+import math
 from collections.abc import Callable, Collection, Generator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -24,7 +25,7 @@ from .collators import Collator
 from .defaults import LABELS, NO_LOSS, Defaults
 from .layouts import PLAIN, SEGMENTS, Dense, Layout, Padded, Ragged, Sparse, widens
 from .shapes import Nest, measure
-from .slab import Slab, SlabWriter
+from .slab import Blank, SlabWriter
 
 MAX_BATCH_BYTES = 8 << 30
 _UPKEEP = 512  # The bytes that a tensor takes besides its own: alignment, copy jobs and shapes.
@@ -74,10 +75,10 @@ class Collation:
         }
         return _Settled(Schema(schema | signed), found, positions, answers, self.retype)
 
-    def slabs(self, block: Block, cuts: Cuts) -> Generator[Slab, None, None]:
-        """Lay out the batches in the order of ``cuts``, a bounded number of bytes at a time."""
+    def blanks(self, block: Block, cuts: Cuts) -> Generator[list[Blank], None, None]:
+        """Plan the slabs for the batches in the order of ``cuts``, with bounded scratch memory."""
         runs = [
-            self._for(block.schema, apart).slabs(block, cuts.at(batches))
+            self._for(block.schema, apart).blanks(block, cuts.at(batches))
             for batches, apart in self._runs(block, cuts)
         ]
         del block
@@ -120,7 +121,7 @@ class _Settled:
     def keys(self) -> list[str]:
         return layouts.batch_keys(self.schema, self.layouts, self.positions is not None)
 
-    def slabs(self, block: Block, cuts: Cuts) -> Generator[Slab, None, None]:
+    def blanks(self, block: Block, cuts: Cuts) -> Generator[list[Blank], None, None]:
         device, rows, keys = block.device, cuts.stops - cuts.starts, self.keys
         with device.working("shapes"):
             parts = self._collators(
@@ -134,9 +135,9 @@ class _Settled:
                     f"limit is {MAX_BATCH_BYTES >> 30} GiB; use a smaller batch, "
                     "bucket(max_tokens=...), Padded(width=..., truncate=True) or Ragged()"
                 )
-        slab_bytes = max(device.slab_bytes, device.slab_bytes_per_key * len(keys))
         upkeep = np.full(len(rows), _UPKEEP * sum(part.columns for part in parts))
-        edges = _edges(upkeep + sum(part.nbytes * part.columns for part in parts), slab_bytes)
+        sizes = upkeep + sum(part.nbytes * part.columns for part in parts)
+        edges = _edges(sizes, slab_bytes := device.slab_size(sizes.sum(), len(keys)))
         scratch = np.add.reduceat(upkeep + sum(part.scratch for part in parts), edges[:-1])
         for a, b in pairwise(_edges(scratch, slab_bytes)):
             first, stop = edges[a], edges[b]
@@ -144,7 +145,7 @@ class _Settled:
             with device.working("collate"):
                 for part in parts:
                     part.write(writer, first, stop)
-            yield from writer.slabs([edge - first for edge in edges[a : b + 1]])
+            yield writer.blanks([edge - first for edge in edges[a : b + 1]])
 
     def _collators(self, block: Block, edges: Host, bounds: Host) -> list[Collator]:
         device, schema = block.device, self.schema
@@ -206,8 +207,9 @@ class _Settled:
 
 
 def _edges(sizes: Host, limit: float) -> list[int]:
-    """Divide things of these sizes into runs of about ``limit``."""
-    run_of = (np.cumsum(sizes) - sizes) // limit
+    """Divide things of these sizes into about equal runs, of up to about ``limit``."""
+    ends = np.cumsum(sizes)
+    run_of = (ends - sizes) * math.ceil(ends[-1] / limit) // max(ends[-1], 1)
     return [*np.flatnonzero(np.diff(run_of, prepend=-1)).tolist(), len(sizes)]
 
 

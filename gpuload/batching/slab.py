@@ -1,29 +1,27 @@
 """A slab: the arrays of many batches, filled by one launch. A batch is views of them."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..columns.copier import Copy, Parts, aimed
+from ..columns.copier import Copy, Parts
 from ..devices import Array, Device, Host
+from ..devices.base import Dtypes, Lend
 from ..kernels.collate import FIELDS
 from ..schema import storage
 
 
-@dataclass(frozen=True)
-class Tensors:
+class Tensors(NamedTuple):
     """Some keys' arrays for each batch, as the same parts of each key's flat array."""
 
-    flats: dict[str, Array]
+    keys: list[str]  # In the order of a batch.
     type: pa.DataType
-    begins: list[int]
-    ends: list[int]
-    axes: list[list[int]]  # For each axis, its size in each batch.
+    shapes: Host  # A column for each batch: where its part begins and ends, and its axes.
 
 
 @dataclass
@@ -32,11 +30,32 @@ class Slab:
     # packed axes, and how many of those hold padding. They need not begin at 0.
     totals: Host
     keys: list[str]  # In the order of a batch.
+    is_large: bool  # Whether it has over half of a device's ``slab_bytes``.
+    batches: slice  # Its own, of those that the next two describe.
     tensors: list[Tensors]
     objects: dict[str, list[Any]]  # The other keys, with a value for each batch.
+    flats: list[Array] = field(default_factory=list)  # For each key of ``tensors``, in order.
 
     def __len__(self) -> int:
         return len(self.totals) - 1
+
+
+class Blank(NamedTuple):
+    """A slab that has no arrays yet, and how to make them."""
+
+    slab: Slab
+    jobs: Host
+    nbytes: list[int]
+    dtypes: Dtypes
+    sources: object  # Jobs hold bare addresses.
+
+    def filled(self, device: Device, lend: Lend) -> Slab:
+        slab, jobs, nbytes, dtypes, _ = self
+        if nbytes:
+            slab.flats, addresses = lend(nbytes, dtypes)
+            device.copy(jobs, addresses, sum(nbytes))
+        device.synchronize()
+        return slab
 
 
 class _Alike(NamedTuple):
@@ -46,7 +65,7 @@ class _Alike(NamedTuple):
     type: pa.DataType
     parts: Parts
     sizes: Host
-    axes: list[list[int]]
+    axes: list[Host]
 
 
 class SlabWriter:
@@ -79,7 +98,7 @@ class SlabWriter:
         items, arrays = math.prod(shapes[1:], start=shapes[0]), list(sources.values())
         parts = Parts(self.device, arrays, copy, firsts, rows, widths, items)
         item = copy.source.shape[1:]
-        axes = [*(axis.tolist() for axis in shapes), *([size] * len(firsts) for size in item)]
+        axes = [*shapes, *(np.full(len(firsts), size) for size in item)]
         self._tensors.append(_Alike(list(sources), type, parts, items * math.prod(item), axes))
 
     def runs(
@@ -96,41 +115,28 @@ class SlabWriter:
         type = self.retype(type)
         self.runs(key, type, source.astype(storage(type), copy=False), firsts, shapes)
 
-    def slabs(self, edges: list[int]) -> Iterator[Slab]:
-        """Fill a slab with the batches between each two edges.
+    def blanks(self, edges: list[int]) -> list[Blank]:
+        """Describe a slab for the batches between each two edges.
 
-        All are described first, since Python is many times slower once a copy has swept the cache.
+        That is done for all at once: Python is many times slower after a copy has swept the cache.
         """
         each = [np.ones_like(self.batch_rows), self.batch_rows, self.cells, self.padding]
-        totals = np.vstack([np.zeros(len(each), np.int64), np.column_stack(each)]).cumsum(axis=0)
-        described = [self._described(totals, first, stop) for first, stop in pairwise(edges)]
-        described.reverse()
-        while described:
-            yield self._filled(*described.pop())
-
-    def _described(self, totals: Host, first: int, stop: int) -> tuple[Slab, list[int], Host]:
-        """A slab without its arrays, the size of one for each of its ``tensors``, and the jobs."""
-        batches, tensors, nbytes = slice(first, stop), [], []
-        tables = [np.empty((0, stop - first, FIELDS), np.int64)]
-        for _, type, parts, sizes, axes in self._tensors:
-            begins = parts.edges[batches] - parts.edges[first]
-            spans = begins.tolist(), (begins + sizes[batches]).tolist()
-            shapes = [axis[batches] for axis in axes]
-            tensors.append(Tensors({}, type, *spans, shapes))
-            table, size = parts.table(first, stop)
-            tables.append(table)
-            nbytes.append(size)
-        objects = {key: values[batches] for key, values in self.objects.items()}
-        slab = Slab(totals[first : stop + 1], self._keys, tensors, objects)
-        return slab, nbytes, np.concatenate(tables)
-
-    def _filled(self, slab: Slab, nbytes: list[int], table: Host) -> Slab:
-        device = self.device
-        with device.working("collate"):
-            for tensors, alike, size in zip(slab.tensors, self._tensors, nbytes, strict=True):
-                for key in alike.keys:
-                    tensors.flats[key] = device.lend(size).view(alike.parts.dtype)
-            if flats := [flat for tensors in slab.tensors for flat in tensors.flats.values()]:
-                device.copy(aimed(device, table, flats))
-            device.synchronize()
-        return slab
+        totals = np.zeros((edges[-1] + 1, len(each)), np.int64)
+        np.cumsum(each, axis=1, out=totals[1:].T)
+        at = np.array(edges)
+        origins = at[:-1].repeat(at[1:] - at[:-1])  # For each batch, its slab's first.
+        tensors, tables = [], [np.empty((edges[-1], 0, FIELDS), np.int64)]
+        rooms, dtypes = [np.empty((0, len(at) - 1), np.int64)], []
+        for keys, type, parts, sizes, axes in self._tensors:
+            begins = parts.edges[:-1] - parts.edges[origins]
+            tensors.append(Tensors(keys, type, np.array([begins, begins + sizes, *axes])))
+            tables.append(parts.table(begins))
+            room = np.diff(parts.edges[at]) * parts.dtype.itemsize
+            rooms.append(room[None].repeat(len(keys), axis=0))
+            dtypes += [parts.dtype] * len(keys)
+        table, blanks = np.concatenate(tables, axis=1), []
+        for (a, b), nbytes in zip(pairwise(edges), np.concatenate(rooms).T.tolist(), strict=True):
+            is_large = 2 * sum(nbytes) > self.device.slab_bytes
+            slab = Slab(totals[a : b + 1], self._keys, is_large, slice(a, b), tensors, self.objects)
+            blanks.append(Blank(slab, table[a:b], nbytes, dtypes, self._tensors))
+        return blanks

@@ -41,7 +41,7 @@ class Parts:
         room = np.maximum(-(-items * item // ALIGNMENT), 1) * ALIGNMENT
         self.edges = np.append(0, np.cumsum(room)) // unit  # In numbers.
 
-        self.jobs = jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
+        self._jobs = jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
         for field, array in [
             (collate.STARTS, copy.starts),
             (collate.LENGTHS, copy.lengths),
@@ -50,7 +50,6 @@ class Parts:
             if array is not None:
                 assert array.dtype == np.int64 and array.flags.c_contiguous
                 jobs[:, field] = device.address(array) + 8 * firsts
-        jobs[:, collate.TARGET] = self.edges[:-1] * unit
         jobs[:, collate.ROWS] = rows
         jobs[:, collate.WIDTH] = widths
         jobs[:, collate.BYTES] = items * item
@@ -58,39 +57,32 @@ class Parts:
         jobs[:, collate.ITEM : collate.LEFT + 1] = item, item * copy.step, unit, pad, copy.left
 
         assert all(each.flags.c_contiguous for each in sources)
-        self.sources = np.array([[device.address(each)] for each in sources])
+        self.sources = list(map(device.address, sources))
         self._alive = copy, sources  # Jobs hold bare addresses.
 
-    def table(self, first: int, stop: int) -> tuple[Host, int]:
-        """Each source's jobs for some parts, to targets at address 0, and the size of a target."""
-        begin, end = (int(self.edges[at]) * self.dtype.itemsize for at in (first, stop))
-        table = self.jobs[None, first:stop].repeat(len(self.sources), axis=0)
-        table[..., collate.TARGET] -= begin
+    def table(self, begins: Host) -> Host:
+        """Each part's job for each source, where the parts begin at these numbers of a target."""
+        table = self._jobs[:, None].repeat(len(self.sources), axis=1)
+        table[..., collate.TARGET] = begins[:, None] * self.dtype.itemsize
         table[..., collate.SOURCE] = self.sources
-        return table, end - begin
-
-
-def aimed(device: Device, table: Host, targets: list[Array]) -> Host:
-    """Direct the jobs of ``Parts.table`` at an array for each source, and list them."""
-    table[..., collate.TARGET] += [[device.address(each)] for each in targets]
-    return table.reshape(-1, collate.FIELDS)
+        return table
 
 
 class Copier:
-    """Collects copies. Their results hold values once ``launch`` has been called."""
+    """Collects copies of equally many parts. Their results hold values after ``launch``."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._jobs: list[Host] = []
-        self._alive: list[Any] = []
+        self._parts: list[Parts] = []
+        self._targets: list[Array] = []
 
     def _add(self, parts: Parts) -> list[Array]:
         """Return each source's flat array."""
-        table, nbytes = parts.table(0, len(parts.jobs))
-        targets = list(map(self._device.allocate, [nbytes] * len(table)))
-        self._jobs.append(aimed(self._device, table, targets))
-        self._alive += parts, targets
-        return [target.view(parts.dtype) for target in targets]
+        nbytes = int(parts.edges[-1]) * parts.dtype.itemsize
+        targets = [self._device.allocate(nbytes).view(parts.dtype) for _ in parts.sources]
+        self._parts.append(parts)
+        self._targets += targets
+        return targets
 
     def parts(
         self, copy: Copy, firsts: Host, rows: Host, widths: Host | int, items: Host
@@ -110,6 +102,8 @@ class Copier:
         return [flat[: math.prod(shape)].reshape(shape) for flat in self._add(parts)]
 
     def launch(self) -> None:
-        if self._jobs:
-            self._device.copy(np.concatenate(self._jobs))
-        self._jobs, self._alive = [], []
+        if tables := [parts.table(parts.edges[:-1]) for parts in self._parts]:
+            jobs, device = np.concatenate(tables, axis=1), self._device
+            addresses = np.array(list(map(device.address, self._targets)))
+            device.copy(jobs, addresses, int(jobs[..., collate.BYTES].sum()))
+        self._parts, self._targets = [], []

@@ -4,6 +4,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -14,6 +15,9 @@ from ..kernels.kernel import Kernel
 
 Array: TypeAlias = Any  # NumPy's or CuPy's, on the device at hand.
 Host: TypeAlias = npt.NDArray[Any]
+Dtypes: TypeAlias = list[np.dtype[Any]]
+Lent: TypeAlias = tuple[list[Array], Host]  # A slab's arrays, and their addresses.
+Lend: TypeAlias = Callable[[list[int], Dtypes], Lent]
 
 ALIGNMENT = 64
 
@@ -24,7 +28,6 @@ class Device(ABC):
     name: str
     xp: Any
     slab_bytes: int  # How much collated output one launch should fill.
-    slab_bytes_per_key = 0  # Or this much for each key, if that is more.
 
     @property
     def host(self) -> "Device":
@@ -52,8 +55,18 @@ class Device(ABC):
     def launch(self, kernel: Kernel, items: int, *arguments: Any) -> None: ...
 
     @abstractmethod
-    def copy(self, jobs: Host) -> None:
-        """Carry out a table of ``kernels.collate`` jobs."""
+    def copy(self, jobs: Host, targets: Host, nbytes: int) -> None:
+        """Carry out ``kernels.collate`` jobs, which write about so many bytes.
+
+        For those of ``jobs[:, t]``, ``TARGET`` counts from the address ``targets[t]``.
+        """
+
+    @abstractmethod
+    def lender(self) -> Lend:
+        """Return a function that allocates one loop's slabs, which will be handed to the user.
+
+        It takes the least bytes and the dtype of each array.
+        """
 
     @abstractmethod
     def argsort(self, keys: Array) -> Array:
@@ -71,9 +84,9 @@ class Device(ABC):
     def release(self) -> None:
         """Return pooled memory that nothing uses to the system."""
 
-    def lend(self, nbytes: int) -> Array:
-        """Allocate memory that will be handed to the user."""
-        return self.allocate(nbytes)
+    def slab_size(self, nbytes: float, keys: int) -> float:
+        """The most for one slab, where a block's batches have so many bytes and keys."""
+        return self.slab_bytes
 
     def aside(self) -> AbstractContextManager[Any]:
         """Inside ``working``, step aside for a user's function, which expects the usual stream."""

@@ -2,7 +2,6 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -13,23 +12,29 @@ import pyarrow as pa
 from .. import threads
 from ..kernels import collate
 from ..kernels.kernel import Kernel
-from .base import Array, Device, Host
+from .base import Array, Device, Host, Lend
 from .pool import HUGE_PAGE, Pool
+from .recycler import Recycler
 
 _ITEMS_PER_TASK = 1 << 18
 _BYTES_PER_TASK = 2 << 20
+_SLABS_PER_BLOCK, _KEYS_PER_SLAB = 24, 1000
 _FEW_ITEMS = 1024  # NumPy allocates so few quicker. Only ``allocate`` promises alignment.
 
 
 class Cpu(Device):
     name = "cpu"
     xp = np
-    slab_bytes = 28 << 20
-    slab_bytes_per_key = 32 << 10  # Fewer take longer to set up than to copy.
+    slab_bytes = 36 << 20
     _pool = Pool()
 
     def working(self, label: str) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def slab_size(self, nbytes: float, keys: int) -> float:
+        """Each slab and each key costs Python's time. Overlapping windows would make many slabs."""
+        least = self.slab_bytes
+        return max(least, min(nbytes / _SLABS_PER_BLOCK, 2 * least), least * keys / _KEYS_PER_SLAB)
 
     def allocate(self, nbytes: int) -> Array:
         if nbytes >= HUGE_PAGE:  # Arrow's allocator keeps smaller buffers warm by itself.
@@ -77,11 +82,11 @@ class Cpu(Device):
         compiled, edges = kernel.cpu, [*range(0, items, _ITEMS_PER_TASK), items]
         threads.parallel(lambda items: compiled(*items, *arguments), list(pairwise(edges)))
 
-    def copy(self, jobs: Host) -> None:
-        """The threads share the jobs out among themselves, so none waits for the GIL meanwhile."""
-        tasks = min(threads.width(), int(jobs[:, collate.BYTES].sum()) // _BYTES_PER_TASK + 1)
-        claimed = np.zeros(1, np.int64)
-        threads.parallel(partial(collate.copy_by_row, jobs.ravel()), [claimed] * tasks)
+    def copy(self, jobs: Host, targets: Host, nbytes: int) -> None:
+        threads.with_free_cores(nbytes // _BYTES_PER_TASK, collate.copy_by_row, jobs, targets)
+
+    def lender(self) -> Lend:
+        return Recycler(self).lend
 
     def argsort(self, keys: Array) -> Array:
         if keys.dtype.kind == "i" and len(keys) and keys.min() >= 0 and keys.max() < 1 << 16:

@@ -29,7 +29,7 @@ import numpy.typing as npt
 from ..kernels import convert
 from ..kernels.kernel import Kernel
 from . import cuda_copy, driver
-from .base import Array, Device, Host
+from .base import Array, Device, Dtypes, Host, Lend, Lent
 from .fences import Event, Fences
 from .loans import Loans, drained
 from .pinned import Pinned
@@ -179,6 +179,13 @@ class Cuda(Device):
             self._pool.free_all_blocks()
         return work()
 
+    def lender(self) -> Lend:
+        def lend(nbytes: list[int], dtypes: Dtypes) -> Lent:
+            arrays = [self.lend(n).view(dtype) for n, dtype in zip(nbytes, dtypes, strict=True)]
+            return arrays, np.array(list(map(self.address, arrays)))
+
+        return lend
+
     def lend(self, nbytes: int) -> Array:
         self._loans.reclaim(leave=_SLABS_BEHIND * self.slab_bytes)
         cuda, memory = self.xp.cuda, self.allocate(nbytes)
@@ -242,8 +249,8 @@ class Cuda(Device):
         assert value.dtype == dtype and value.flags.c_contiguous
         return self.address(value)
 
-    def copy(self, jobs: Host) -> None:
-        cuda_copy.copy(self, jobs)
+    def copy(self, jobs: Host, targets: Host, nbytes: int) -> None:
+        cuda_copy.copy(self, jobs, targets)
 
     def astype(self, array: Array, dtype: npt.DTypeLike) -> Array:
         pair = array.dtype.name, np.dtype(dtype).name

@@ -12,6 +12,7 @@ from ..kernels.collate import (
     SOURCE,
     STARTS,
     STRIDE,
+    TARGET,
     TILE,
     UNIT,
     WIDTH,
@@ -21,8 +22,10 @@ from .base import Device, Host
 _WIDEST_WORD = 16
 
 
-def copy(device: Device, jobs: Host) -> None:
-    jobs = jobs[jobs[:, BYTES] > 0]
+def copy(device: Device, jobs: Host, targets: Host) -> None:
+    jobs = jobs.swapaxes(0, 1).copy()
+    jobs[..., TARGET] += targets[:, None]
+    jobs = jobs[jobs[..., BYTES] > 0]
     _count_in_words(jobs)
     field = jobs.T
     item_is_word, full = field[ITEM] == 1, (field[LENGTHS] | field[OFFSETS]) == 0

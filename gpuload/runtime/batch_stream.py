@@ -1,14 +1,16 @@
 """The running pipeline: one thread decodes blocks, one collates slabs, the caller takes views."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count, islice, repeat, starmap
+from itertools import count, islice, starmap
+from time import perf_counter
 from typing import Any
 
-from .. import threads
+from .. import tally, threads
 from ..batching.collate import Collation
-from ..batching.slab import Slab
+from ..batching.slab import Blank, Slab
 from ..devices import Device
 from ..errors import DataError, StateError
 from ..formats.state import Position, Progress
@@ -19,7 +21,7 @@ from .prefetch import Prefetcher
 from .ranks import thread_count
 from .stats import Meter
 
-_SLABS_AHEAD = 2
+_SLAB_ROOM = 2  # For one large slab, or two small ones.
 _START = Position()
 
 
@@ -35,12 +37,12 @@ _Decoded = tuple[StepRange, Chunk, object]  # With the device's mark that the bl
 _Collated = tuple[StepRange, int, Slab]  # With the steps of the range that come before the slab.
 
 
-def _is_epoch(item: object) -> bool:
-    return isinstance(item, _Epoch)
+def _block_weight(item: _Decoded | _Epoch) -> int:
+    return 0 if isinstance(item, _Epoch) or item[1].is_leftover else 1
 
 
-def _holds_no_block(item: _Decoded | _Epoch) -> bool:
-    return isinstance(item, _Epoch) or item[1].is_leftover
+def _slab_weight(item: _Collated | _Epoch) -> int:
+    return 0 if isinstance(item, _Epoch) else _SLAB_ROOM if item[2].is_large else 1
 
 
 class BatchStream:
@@ -73,19 +75,19 @@ class BatchStream:
         collation = replace(plan.recipe.collation, retype=handoff.retype)
         first = 0 if sliced else start.epoch
         chunks = _epochs(plan, first, start.position, handoff, meter, prefetch > 0)
-        blocks = self._ahead(chunks, prefetch, "decode", _holds_no_block)
+        blocks = self._ahead(chunks, prefetch, "decode", _block_weight)
         slabs = _collated(blocks, collation, self._device, handoff.fence, meter)
-        self._slabs = self._ahead(slabs, _SLABS_AHEAD if prefetch else 0, "collate", _is_epoch)
+        self._slabs = self._ahead(slabs, _SLAB_ROOM if prefetch else 0, "collate", _slab_weight)
         self._unstarted = self._workers.copy()
         self._views: Iterator[dict[str, Any]] = iter(())
 
     def _ahead(
         self, source: Generator[Any, None, None], depth: int, name: str,
-        is_light: Callable[[Any], bool],
+        weight: Callable[[Any], int],
     ) -> Iterator[Any]:  # fmt: skip
         if not depth:
             return source
-        worker = Prefetcher(source, depth, self._cores, name, is_light, self._device.adopt_thread)
+        worker = Prefetcher(source, depth, self._cores, name, weight, self._device.adopt_thread)
         self._workers.append(worker)
         return worker
 
@@ -137,14 +139,15 @@ class BatchStream:
         if (batch := next(self._views, None)) is None:
             if self._pid != os.getpid():
                 raise StateError("a forked process cannot go on with its parent's loop; begin one")
-            with self._meter.timing("wait"):
-                self._device.fence(self._handoff.fence)
-                found = next(self._slabs, None)
+            began = perf_counter()
+            self._device.fence(self._handoff.fence)
+            found = next(self._slabs, None)
+            self._meter.add("wait_seconds", perf_counter() - began)
             if found is None or isinstance(found, _Epoch):
                 self._upcoming, self._views = found, iter(())
                 return None
             steps, done, slab = found
-            self._views = views = self._meter.counted(slab, _views(slab, self._handoff))
+            self._views = views = self._meter.counted(slab, self._handoff.batches(slab))
             self._range, self._offset = steps, done - self.batches
             batch = next(views)
         return batch
@@ -186,9 +189,11 @@ def _decoded(
 
     has_batches = False
     while True:
-        with meter.timing("decode"), device.working("decode"):
+        began = perf_counter()
+        with tally.into(meter.add), device.working("decode"):
             # In a list, so that no name keeps the block alive.
             found = list(starmap(checked, islice(chunks, 1)))
+        meter.add("decode_seconds", perf_counter() - began)
         if not found:
             return has_batches
         has_batches = True
@@ -202,26 +207,25 @@ def _collated(
     fence: str,
     meter: Meter,
 ) -> Generator[_Collated | _Epoch, None, None]:
+    lend = device.lender()
     for found in chunks:
         if isinstance(found, _Epoch):
             meter = found.meter
             yield found
             continue
         steps, chunk, ready = found
-        slabs, done = collation.slabs(chunk.block, chunk.cuts), 0
+        plans, done = collation.blanks(chunk.block, chunk.cuts), 0
+        blanks: deque[Blank] = deque()
         del found, chunk
         while done < steps.steps:
-            with meter.timing("collate"), device.collating(ready, fence):
-                slab = next(slabs)
+            began = perf_counter()
+            with device.collating(ready, fence):
+                if not blanks:
+                    with tally.into(meter.add):
+                        blanks += next(plans)
+                slab = blanks.popleft().filled(device, lend)
+            meter.add("collate_seconds", perf_counter() - began)
             yield steps, done, slab
             done += len(slab)
-        slabs.close()
+        plans.close()
         del ready
-
-
-def _views(slab: Slab, handoff: Handoff) -> Iterator[dict[str, Any]]:
-    columns: dict[str, Iterable[Any]] = dict(slab.objects)
-    for tensors in slab.tensors:
-        columns.update(zip(tensors.flats, handoff.arrays(tensors, len(slab.keys)), strict=True))
-    values = zip(*map(columns.__getitem__, slab.keys), strict=True) if columns else repeat(())
-    return map(dict, map(zip, repeat(slab.keys), values))

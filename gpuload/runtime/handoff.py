@@ -2,19 +2,18 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, cycle, islice, repeat
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .. import capsules
-from ..batching.slab import Tensors
+from ..batching.slab import Slab
 from ..devices import CPU, Array, Device
 from ..errors import DeviceError, one_of
 from ..schema import BFLOAT16, numpy_dtype, storage
@@ -31,6 +30,10 @@ _BATCHES_WORTH_A_SPLIT = 8
 # once a slab, so more than this are made only where they are a small part of the slab.
 _TENSORS_AT_ONCE, _LEAST_IMPORTS = 256, 16
 
+_CAPSULE = ctypes.py_object, ctypes.c_char_p  # With its name.
+_is_named = ctypes.PYFUNCTYPE(ctypes.c_int, *_CAPSULE)(("PyCapsule_IsValid", ctypes.pythonapi))
+_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, *_CAPSULE)(("PyCapsule_GetPointer", ctypes.pythonapi))
+
 _Replacements = dict[np.dtype[Any], pa.DataType]
 
 _TORCH_LACKS: _Replacements = {np.dtype("uint16"): pa.int32(), np.dtype("uint32"): pa.int64()}
@@ -39,6 +42,15 @@ _JAX_LACKS: _Replacements = {
     np.dtype("uint64"): pa.int32(),
     np.dtype("float64"): pa.float32(),
 }
+
+
+class _Parts(NamedTuple):
+    """Where each batch lies in some keys' flat arrays."""
+
+    flats: list[Array]
+    begins: list[int]
+    ends: list[int]
+    axes: list[list[int]]  # For each axis, its size in each batch.
 
 
 @dataclass(frozen=True)
@@ -53,17 +65,31 @@ class Handoff:
     def retype(self, type: pa.DataType) -> pa.DataType:
         return type if type == BFLOAT16 else self.replaced.get(storage(type), type)
 
-    def arrays(self, tensors: Tensors, keys: int) -> list[Iterator[Any]]:
-        """For each key of ``tensors``, its array in each batch. The slab has so many ``keys``."""
-        convert, flats = self._converter(tensors.type), tensors.flats.values()
-        if self.splits and convert and (split := _splitter(tensors, convert, keys)) is not None:
+    def batches(self, slab: Slab) -> Iterator[dict[str, Any]]:
+        """Taking one runs no Python code."""
+        columns = {key: iter(values[slab.batches]) for key, values in slab.objects.items()}
+        flats = iter(slab.flats)
+        for keys, type, shapes in slab.tensors:
+            begins, ends, *axes = shapes[:, slab.batches].tolist()
+            parts = _Parts(list(islice(flats, len(keys))), begins, ends, axes)
+            columns.update(zip(keys, self._arrays(parts, type, len(slab.keys)), strict=True))
+        values = zip(*map(columns.__getitem__, slab.keys), strict=True) if columns else repeat(())
+        return map(dict, map(zip, repeat(slab.keys), values))
+
+    def _arrays(self, parts: _Parts, dtype: pa.DataType, keys: int) -> list[Iterator[Any]]:
+        """An iterator for each flat array. They must take turns, since they may all be one."""
+        convert, flats = self._converter(dtype), parts.flats
+        if self.splits and convert and (split := _splitter(parts, convert, keys)) is not None:
             return list(map(split, flats))
-        slices = list(map(slice, tensors.begins, tensors.ends))
-        views: list[Iterator[Any]] = [map(getitem, repeat(flat), slices) for flat in flats]
-        if len(tensors.axes) > 1:
-            reshape = type(next(iter(flats))).reshape
-            views = [map(reshape, each, *tensors.axes) for each in views]
-        return views if convert is None else [map(convert, each) for each in views]
+
+        def for_each(items: Iterable[Any]) -> Iterable[Any]:
+            return chain.from_iterable(map(repeat, items, repeat(len(flats))))
+
+        slices = for_each(map(slice, parts.begins, parts.ends))
+        views: Iterator[Any] = map(getitem, cycle(flats), slices)
+        if len(parts.axes) > 1:
+            views = map(type(flats[0]).reshape, views, for_each(zip(*parts.axes, strict=True)))
+        return [views if convert is None else map(convert, views)] * len(flats)
 
     def _converter(self, type: pa.DataType) -> Callable[[Array], Any] | None:
         convert = self.convert
@@ -75,7 +101,7 @@ class Handoff:
 
 
 def _splitter(
-    tensors: Tensors, convert: Callable[[Array], Any], keys: int
+    parts: _Parts, convert: Callable[[Array], Any], keys: int
 ) -> Callable[[Array], Iterator[Any]] | None:
     """Import many batches as one tensor and cut it, if they differ in their first axis alone.
 
@@ -83,11 +109,10 @@ def _splitter(
     ``split`` and ``unbind``, the pieces share no version counter, so changing one batch in place
     does not upset another's ``backward``.
     """
-    begins, ends, (rows, *others) = tensors.begins, tensors.ends, tensors.axes
-    nbytes = next(iter(tensors.flats.values())).nbytes
+    flats, begins, ends, (rows, *others) = parts
     count, shape = len(rows), [axis[0] for axis in others]
     at_once = max(_TENSORS_AT_ONCE // keys, count // _LEAST_IMPORTS)
-    step = min(_BATCHES_PER_IMPORT, _BYTES_PER_IMPORT * count // nbytes, at_once, count)
+    step = min(_BATCHES_PER_IMPORT, _BYTES_PER_IMPORT * count // flats[0].nbytes, at_once, count)
     if step < _BATCHES_WORTH_A_SPLIT or 0 in shape:
         return None
     if any(axis.count(axis[0]) < count for axis in others):
@@ -216,7 +241,7 @@ class _AsBFloat16:
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._bits.__dlpack__(**options)
         for name, offset in self._CODE_AT:
-            if capsules.is_named(capsule, name):
-                code = ctypes.c_uint8.from_address(capsules.address(capsule, name) + offset)
+            if _is_named(capsule, name):
+                code = ctypes.c_uint8.from_address(_address(capsule, name) + offset)
                 code.value = self._BFLOAT
         return capsule

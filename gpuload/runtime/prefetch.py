@@ -1,5 +1,6 @@
 """Running a generator ahead of its consumer, in a thread."""
 
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
@@ -14,18 +15,17 @@ T = TypeVar("T")
 
 CLOSED = "this loop cannot go on: its loader was closed or began another"
 _PATIENCE = 2.0  # Seconds to wait for a user's function, which nothing can interrupt.
-_DEEPEST = 1 << 16
 
 
 class Prefetcher(Generic[T]):
-    """At most ``depth`` items are waiting or being made. An error is raised in its turn.
+    """Makes an item whenever those that wait weigh less than ``depth``. Errors come in their turn.
 
     The threads meet only in ``SimpleQueue``s, which an interrupt cannot leave locked, and which a
     signal handler or a finalizer may enter.
 
     Args:
         cores: Those that the source may use. The consumer lends its own while it waits.
-        is_light: Whether an item holds nothing large, and so does not count against ``depth``.
+        weight: How much an item counts against ``depth``.
         prepare: Called first in the new thread.
     """
 
@@ -35,18 +35,17 @@ class Prefetcher(Generic[T]):
         depth: int,
         cores: threads.Cores,
         name: str,
-        is_light: Callable[[T], bool] = lambda _: False,
+        weight: Callable[[T], int] = lambda _: 1,
         prepare: Callable[[], None] = lambda: None,
     ) -> None:
         self._source, self._cores, self._prepare = [source], cores, prepare
-        self._is_light = is_light
-        self._ready = SimpleQueue[list[T]]()  # An empty list ends it.
-        self._room = SimpleQueue[None]()  # A ticket for each item that may be made.
+        self._weight, self._room = weight, depth
+        self._ready = SimpleQueue[tuple[list[T], int]]()  # With its weight. An empty list ends it.
+        self._is_awaited = False  # Then the next item never waits, and so weighs nothing.
+        self._freed = SimpleQueue[int]()  # The weights that ``_room`` has yet to get back.
         self._failure: list[BaseException] = []
         self._stop = threads.Stop()
         self._thread = threading.Thread(target=self._run, name=f"gpuload-{name}", daemon=True)
-        for _ in range(min(depth, _DEEPEST)):
-            self._room.put(None)
 
     @property
     def failed(self) -> bool:
@@ -67,30 +66,33 @@ class Prefetcher(Generic[T]):
         except BaseException as error:
             if not self._stop.requested:
                 self._failure.append(error)
-        self._ready.put([])
+        self._ready.put(([], 0))
         self._cores.give()
 
     def _make(self, source: Iterator[T]) -> bool:
         """Wait for room, and make the next item if there is one."""
-        self._cores.get(self._room)
+        while self._room < 1:
+            self._room += self._cores.get(self._freed)
         threads.raise_if_cancelled()
         if not (found := list(islice(source, 1))):
             return False
-        if self._is_light(found[0]):
-            self._room.put(None)
-        self._ready.put(found)
+        weight, self._is_awaited = 0 if self._is_awaited else self._weight(found[0]), False
+        self._room -= weight
+        self._ready.put((found, weight))
         return True
 
     def __iter__(self) -> "Prefetcher[T]":
         return self
 
     def __next__(self) -> T:
-        found = self._cores.get(self._ready)
+        self._is_awaited = self._ready.empty()
+        found, weight = self._cores.get(self._ready)
+        self._is_awaited = False
         if found and not self._stop.requested:
-            if not self._is_light(found[0]):
-                self._room.put(None)
+            if weight:
+                self._freed.put(weight)
             return found.pop()
-        self._ready.put([])
+        self._ready.put(([], 0))
         if self._stop.requested:
             raise StateError(CLOSED)
         if self._failure:
@@ -99,8 +101,8 @@ class Prefetcher(Generic[T]):
 
     def stop(self) -> None:
         self._stop.requested = True
-        self._room.put(None)
-        self._ready.put([])
+        self._freed.put(sys.maxsize)
+        self._ready.put(([], 0))
 
     def join(self) -> None:
         """After ``stop``, wait for the thread, and drop what it made."""
@@ -109,6 +111,6 @@ class Prefetcher(Generic[T]):
         with suppress(Empty):
             while True:
                 self._ready.get_nowait()
-        self._ready.put([])
+        self._ready.put(([], 0))
         self._source.clear()
         self._failure.clear()

@@ -1,8 +1,6 @@
 """What a loader has delivered, and where its time went."""
 
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import compress
 from operator import length_hint
 from typing import TypeVar, get_args
@@ -42,15 +40,6 @@ class Meter:
 
     def add(self, key: str, amount: float) -> None:
         self.work[key] += amount
-
-    @contextmanager
-    def timing(self, activity: str) -> Iterator[None]:
-        began = time.perf_counter()
-        try:
-            with tally.into(self.add):
-                yield
-        finally:
-            self.add(f"{activity}_seconds", time.perf_counter() - began)
 
     def counted(self, slab: Slab, batches: Iterator[T]) -> Iterator[T]:
         """Pass a slab's batches on, and count those that are taken with no Python for each."""

@@ -50,7 +50,6 @@ def test_a_bad_size_is_refused_at_the_call(size, error):
 @pytest.mark.parametrize("size", [1000, 4096, 99_999])
 def test_many_shuffled_columns_stay_in_their_rows(columns, size, monkeypatch):
     monkeypatch.setattr(Cpu, "slab_bytes", 1 << 20)
-    monkeypatch.setattr(Cpu, "slab_bytes_per_key", 0)
     ids = np.arange(70_001)
     data = {f"c{i}": (ids + i).astype("float32" if i % 3 else "int32") for i in range(columns)}
     batches = list(gl.Loader(gl.from_frame({"id": ids} | data).shuffle().batch(size), "numpy"))

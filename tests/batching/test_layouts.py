@@ -36,7 +36,6 @@ def shuffled_batches(lists, type, layout):
 @pytest.fixture(autouse=True)
 def small_slabs(monkeypatch):
     monkeypatch.setattr(Cpu, "slab_bytes", 1500)
-    monkeypatch.setattr(Cpu, "slab_bytes_per_key", 0)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "int64"])

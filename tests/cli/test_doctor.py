@@ -38,17 +38,18 @@ def gpu(monkeypatch):
 
 def flip_a_bit(monkeypatch, device):
     """Damage each slab that the device has finished."""
-    lend, lent = device.lend, []
+    lender, lent = device.lender, []
 
-    def remembering(nbytes):
-        lent.append(lend(nbytes))
-        return lent[-1]
+    def remembering(nbytes, dtypes):
+        arrays, addresses = lender()(nbytes, dtypes)
+        lent.extend(arrays)
+        return arrays, addresses
 
     def damaging():
         while lent:
-            lent.pop()[:1] ^= 1
+            lent.pop().view("uint8")[:1] ^= 1
 
-    monkeypatch.setattr(device, "lend", remembering)
+    monkeypatch.setattr(device, "lender", lambda: remembering)
     monkeypatch.setattr(device, "synchronize", damaging)
 
 

@@ -186,7 +186,7 @@ def test_a_lack_of_memory_first_reclaims_what_was_dropped(monkeypatch, fenced):
 
 @pytest.mark.parametrize("prefetch", [0, 2])
 def test_an_error_of_cudas_is_a_device_error(cupy, monkeypatch, prefetch):
-    def fail(device, jobs):
+    def fail(device, *_):
         raise cupy.cuda.runtime.CUDARuntimeError(700)
 
     monkeypatch.setattr(Cuda, "copy", fail)

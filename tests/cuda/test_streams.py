@@ -128,7 +128,7 @@ def test_collation_has_a_stream_of_its_own_which_waits_for_the_block(monkeypatch
 
 @standins
 def test_a_block_is_kept_until_the_kernels_of_a_failed_collation_have_run(monkeypatch):
-    def copy(device, jobs):
+    def copy(device, *_):
         device.stream.enqueue(lambda: ran.append(runtime.pools[0].used))
         raise KeyError
 

@@ -24,7 +24,7 @@ def test_markers_do_not_count_against_the_depth():
         with pytest.raises(Empty):
             made.get(timeout=0.02)
 
-    ahead = Prefetcher(source(), 2, Cores(1), "test", lambda item: item is marker)
+    ahead = Prefetcher(source(), 2, Cores(1), "test", lambda item: int(item is not marker))
     ahead.start()
     comes([0, marker, 1])
     assert next(ahead) == 0

@@ -55,7 +55,6 @@ def test_the_next_epoch_is_read_before_its_loop_and_once(path, reads):
 
 def test_a_short_last_batch_does_not_hold_the_next_epoch_back(path, reads, monkeypatch):
     monkeypatch.setattr(Cpu, "slab_bytes", 1)
-    monkeypatch.setattr(Cpu, "slab_bytes_per_key", 0)
     with gl.Loader(gl.read_parquet(path).batch(7)) as loader:
         loop = iter(loader)
         next(loop)

@@ -117,6 +117,7 @@ def shares(file: File, size: dict[str, int], width: int, *, in_pieces: bool) -> 
     )
     if count == 1:
         return [list(size)]
+    count = min(count, -(-total // max(size.values())))  # More would leave the largest as large.
     found: list[list[str]] = [[] for _ in range(min(count, len(columns)))]
     loads = [0] * len(found)
     for leaves in sorted(columns.values(), key=lambda leaves: -sum(size[n] for n in leaves)):

@@ -6,16 +6,16 @@ piece costs one call of a kernel, which leaves the GIL to the training loop.
 
 import math
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 
-from ... import capsules, threads
+from ... import threads
 from ...columns import arrow
 from ...columns.block import Block
 from ...columns.column import Column, Lists, Values
@@ -23,6 +23,7 @@ from ...devices import CPU, Device, Host
 from ...kernels import unpack
 from ...kernels.unpack import Run
 from ...schema import storage
+from ..parquet.footers import File
 from ..parquet.layout import Layout
 from ..parquet.row_groups import Rows
 from . import by_column, decoding
@@ -91,34 +92,57 @@ def read_numbers(host: Device, parts: Sequence[Rows], columns: Mapping[str, Leav
         for firsts in by_column.shares(file, sizes, width, in_pieces=True)
     ]
 
-    def decode(task: tuple[int, int]) -> None:
-        """One reader serves several shares, since each call into Arrow must win the GIL back."""
-        part, first = task
-        file, group, _, rows, _ = parts[part]
-        is_cut = rows < parts[part].group_rows
+    def decode(task: tuple[File, list[_Read]]) -> None:
+        """One reader serves several reads, since each call into Arrow must win the GIL back."""
+        file, reads = task
+        exported = np.empty(unpack.ARRAY_WORDS, np.int64)
+        address = CPU.address(exported)
         with file.reading(), decoding.local_reader(file) as reader:
-            for table, leaves, row_bytes in shares[first::width]:
-                row, (numbers, places) = edges[part], leaves[file.layout]
-                pieces = by_column.count_pieces(file, round(row_bytes * rows), len(numbers))
-                step = rows if is_cut else rows // max(pieces, 1) + 1
+            for part, group, rows, step, table, numbers, places in reads:
+                row = edges[part]
                 for batch in decoding.record_batches(reader, group, numbers, rows, step):
                     threads.raise_if_cancelled()
-                    _, exported = batch.__arrow_c_array__()
-                    address = capsules.address(exported, b"arrow_array")
+                    batch._export_to_c(address)
+                    del batch
                     if damage := unpack.unpack(address, table, places, part, row, flags):
                         raise ValueError(_DAMAGE[damage])
-                    row += batch.num_rows
-                    del batch, exported
+                    row += step
 
-    threads.parallel(decode, list(product(range(len(parts)), range(min(width, len(shares))))))
+    tasks = [
+        (parts[run[0]].file, [share.read(n, parts[n]) for n in run for share in shares[at::width]])
+        for run in _neighbours(parts)
+        for at in range(min(width, len(shares)))
+    ]
+    threads.parallel(decode, tasks)
     for file in dict.fromkeys(part.file for part in parts):
         file.check_unchanged()
     return Block(CPU, {name: each.column() for name, each in arrays.items()}, rows)
 
 
+def _neighbours(parts: Sequence[Rows]) -> Iterator[list[int]]:
+    """The parts' numbers, in runs that lie in one file, and that leave each thread a few."""
+    most, by_file = max(len(parts) // (2 * threads.width()), 1), dict[File, list[int]]()
+    for number, part in enumerate(parts):
+        by_file.setdefault(part.file, []).append(number)
+    for numbers in by_file.values():
+        yield from (numbers[first : first + most] for first in range(0, len(numbers), most))
+
+
 def _most_items(part: Rows, leaf: str) -> int:
     """A footer counts the items, and the empty and null lists."""
     return max(int(part.file.chunks(part.group, [leaf])[0].num_values), 0)
+
+
+class _Read(NamedTuple):
+    """A share of a row group's first rows, in pieces of ``step`` rows."""
+
+    part: int
+    group: int
+    rows: int
+    step: int
+    table: Host
+    numbers: list[int]
+    places: Host
 
 
 class _Share(NamedTuple):
@@ -137,6 +161,13 @@ class _Share(NamedTuple):
             places = {number: place for place, number in enumerate(sorted(set(numbers)))}
             leaves[layout] = list(places), np.array([places[number] for number in numbers])
         return _Share(np.array([run for run, _ in runs]), leaves, row_bytes)
+
+    def read(self, number: int, part: Rows) -> _Read:
+        file, group, _, rows, _ = part
+        numbers, places = self.leaves[file.layout]
+        pieces = by_column.count_pieces(file, round(self.row_bytes * rows), len(numbers))
+        step = rows // pieces + 1 if pieces > 1 and rows == part.group_rows else rows
+        return _Read(number, group, rows, step, self.table, numbers, places)
 
 
 class _Nulls:
