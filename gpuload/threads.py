@@ -15,7 +15,8 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_GIL_TURN, _WAKING = 1.5e-3, 1e-6  # Seconds. The system sleeps for at least about 50 µs.
+_GIL_TURN, _WAKING = 3e-3, 1e-6  # Seconds. The system sleeps for at least about 50 µs.
+_WORTH_A_THREAD = 2e-4
 
 
 class Stop:
@@ -34,7 +35,7 @@ class Cores:
     def __init__(self, count: int = sys.maxsize) -> None:
         self.count, self.free = count, count - 1
         self._offers = deque[Callable[[], bool]]()
-        self._turn_ends = 0.0
+        self.next_pass = 0.0  # Of the GIL. A stage that knows it needs none may put that off.
 
     def take(self, count: int = 1) -> None:
         self.free -= count
@@ -61,9 +62,9 @@ class Cores:
         torch releases it for an instant whenever it drops a tensor, so a loop of short steps would
         keep it until there were no batches left.
         """
-        if time.perf_counter() > self._turn_ends:
+        if time.perf_counter() > self.next_pass:
             time.sleep(_WAKING)
-            self._turn_ends = time.perf_counter() + _GIL_TURN
+            self.next_pass = time.perf_counter() + _GIL_TURN
 
     def offer(self, start: Callable[[], bool]) -> None:
         """Call ``start`` when a core is free. It says whether it has a use for that core."""
@@ -226,17 +227,22 @@ def parallel(work: Callable[[T], R], items: Sequence[T], threads: int | None = N
         return _Map(work, items, workers, pool, Cores() if threads else pool.cores).results()
 
 
-def with_free_cores(most: int, work: Callable[..., None], *arguments: Any) -> None:
-    """Call ``work(helpers, *arguments)``, which may start so many threads of its own."""
+def with_free_cores(seconds: float, work: Callable[..., None], *arguments: Any) -> None:
+    """Call ``work(helpers, *arguments)``: native code, which may start so many threads of its own.
+
+    ``seconds`` is the least that it would take alone.
+    """
     raise_if_cancelled()
-    pool = _pool.get()
-    if pool is None or (count := min(most, _width.get() - 1, pool.cores.free)) < 1:
+    if (pool := _pool.get()) is None or seconds < _WORTH_A_THREAD:
         return work(0, *arguments)
+    cores = pool.cores
+    helpers = max(min(int(seconds / _WORTH_A_THREAD), _width.get() - 1, cores.free), 0)
     try:
-        pool.cores.take(count)
-        work(count, *arguments)
+        cores.take(helpers)
+        cores.next_pass = time.perf_counter() + seconds / (helpers + 1)
+        work(helpers, *arguments)
     finally:
-        pool.cores.give(count)
+        cores.give(helpers)
 
 
 def _unless_cancelled(work: Callable[[T], R], item: T) -> R:

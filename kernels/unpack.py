@@ -16,7 +16,10 @@ from .transpose import interleave_into
 
 
 class Run(NamedTuple):
-    """Flags are places in ``nulls``. The byte before an array's flags says whether any is set."""
+    """Flags are places in ``nulls``. The byte before an array's flags says whether any is set.
+
+    The first byte of all says so for every array.
+    """
 
     target: int  # The array's address.
     unit: int  # Bytes in a number.
@@ -48,13 +51,14 @@ def _values(array: int, unit: int) -> int:
 
 
 @register_jitable
-def _flag_nulls(array: int, flags: int, at: int, pitch: int) -> None:
+def _flag_nulls(array: int, nulls: int, flags: int, at: int, pitch: int) -> None:
     bits, first = _word(_word(array, _BUFFERS), 0), _word(array, _OFFSET)
     if bits and _word(array, _NULL_COUNT):
-        store(flags - 1, np.int8, 1)
+        store(nulls, np.int8, 1)
+        store(nulls + flags - 1, np.int8, 1)
         for i in range(_word(array, _LENGTH)):
             is_valid = load(bits + (first + i >> 3), np.int8) >> (first + i & 7) & 1
-            store(flags + at + i * pitch, np.int8, 1 - is_valid)
+            store(nulls + flags + at + i * pitch, np.int8, 1 - is_valid)
 
 
 @register_jitable(forceinline=True)
@@ -83,8 +87,8 @@ def _unpack_lists(array: int, run: Run, part: int, row: int, nulls: int) -> int:
         is_inside = _spans(array, run, row, free, np.int64)
     store_element(run.rooms, 2 * part, np.int64, free + count)
     copy_range(run.target + free * run.unit, _values(items, run.unit), count * run.unit)
-    _flag_nulls(array, nulls + run.list_flags, row, 1)
-    _flag_nulls(items, nulls + run.flags, free, 1)
+    _flag_nulls(array, nulls, run.list_flags, row, 1)
+    _flag_nulls(items, nulls, run.flags, free, 1)
     return OK if is_inside else OUTSIDE
 
 
@@ -92,7 +96,7 @@ def _unpack_lists(array: int, run: Run, part: int, row: int, nulls: int) -> int:
 def _unpack_numbers(arrays: Any, run: Run, row: int, nulls: int) -> None:
     at, rows = row * run.pitch + run.place, _word(arrays[0], _LENGTH)
     for column in range(run.columns):
-        _flag_nulls(arrays[column], nulls + run.flags, at + column, run.pitch)
+        _flag_nulls(arrays[column], nulls, run.flags, at + column, run.pitch)
         arrays[column] = _values(arrays[column], run.unit)
     target = run.target + at * run.unit
     if run.pitch == 1:

@@ -137,7 +137,7 @@ class _Settled:
                 )
         upkeep = np.full(len(rows), _UPKEEP * sum(part.columns for part in parts))
         sizes = upkeep + sum(part.nbytes * part.columns for part in parts)
-        edges = _edges(sizes, slab_bytes := device.slab_size(sizes.sum(), len(keys)))
+        edges = _edges(sizes, slab_bytes := device.slab_size(sizes.sum()))
         scratch = np.add.reduceat(upkeep + sum(part.scratch for part in parts), edges[:-1])
         for a, b in pairwise(_edges(scratch, slab_bytes)):
             first, stop = edges[a], edges[b]

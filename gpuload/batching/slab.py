@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..columns.copier import Copy, Parts
+from ..columns.copier import Copy, Parts, job_table
 from ..devices import Array, Device, Host
 from ..devices.base import Dtypes, Lend
-from ..kernels.collate import FIELDS
 from ..schema import storage
 
 
@@ -125,18 +124,17 @@ class SlabWriter:
         np.cumsum(each, axis=1, out=totals[1:].T)
         at = np.array(edges)
         origins = at[:-1].repeat(at[1:] - at[:-1])  # For each batch, its slab's first.
-        tensors, tables = [], [np.empty((edges[-1], 0, FIELDS), np.int64)]
-        rooms, dtypes = [np.empty((0, len(at) - 1), np.int64)], []
-        for keys, type, parts, sizes, axes in self._tensors:
-            begins = parts.edges[:-1] - parts.edges[origins]
-            tensors.append(Tensors(keys, type, np.array([begins, begins + sizes, *axes])))
-            tables.append(parts.table(begins))
+        every = [alike.parts for alike in self._tensors]
+        begins = [parts.edges[:-1] - parts.edges[origins] for parts in every]
+        table = job_table(every, begins) if every else np.empty(0, np.int64)
+        tensors, blanks, dtypes, rooms = [], [], [], [np.empty((0, len(at) - 1), np.int64)]
+        for (keys, type, parts, sizes, axes), first in zip(self._tensors, begins, strict=True):
+            tensors.append(Tensors(keys, type, np.array([first, first + sizes, *axes])))
             room = np.diff(parts.edges[at]) * parts.dtype.itemsize
             rooms.append(room[None].repeat(len(keys), axis=0))
             dtypes += [parts.dtype] * len(keys)
-        table, blanks = np.concatenate(tables, axis=1), []
         for (a, b), nbytes in zip(pairwise(edges), np.concatenate(rooms).T.tolist(), strict=True):
             is_large = 2 * sum(nbytes) > self.device.slab_bytes
             slab = Slab(totals[a : b + 1], self._keys, is_large, slice(a, b), tensors, self.objects)
-            blanks.append(Blank(slab, table[a:b], nbytes, dtypes, self._tensors))
+            blanks.append(Blank(slab, table[a:b], nbytes, dtypes, every))
         return blanks

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ..devices import CPU, Host
 from ..errors import DataError
 from ..kernels.spans import take_spans
-from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, is_object, storage
+from ..schema import BFLOAT16, MAX_DEPTH, Field, decimal_type, field_of, is_object, storage
 from .column import (
     Column,
     Lists,
@@ -56,7 +56,7 @@ def fields(name: str, type: pa.DataType) -> Iterator[tuple[str, Field]]:
         for leaf, field in fields(name, type.value_type):
             yield leaf, field.nested(getattr(type, "list_size", None))
     else:
-        yield name, Field(_element(type))
+        yield name, field_of(_element(type), ())
 
 
 def _element(type: pa.DataType) -> pa.DataType:

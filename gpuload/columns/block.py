@@ -175,7 +175,7 @@ def concat(device: Device, blocks: Sequence[Block]) -> Block:
         with device.working("concatenate"):
             return gather.concat(device, [part[name] for part in parts])
 
-    small = sum(block.nbytes for block in blocks) < 1 << 22
+    small = sum(block.nbytes for block in blocks) < max(1 << 22, len(schema) << 18)
     joined = threads.parallel(join, list(schema), threads=1 if small else None)
     return Block(device, dict(zip(schema, joined, strict=True)), sum(b.rows for b in blocks))
 

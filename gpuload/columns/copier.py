@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Parts:
         room = np.maximum(-(-items * item // ALIGNMENT), 1) * ALIGNMENT
         self.edges = np.append(0, np.cumsum(room)) // unit  # In numbers.
 
-        self._jobs = jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
+        self.jobs = jobs = np.zeros((len(firsts), collate.FIELDS), np.int64)
         for field, array in [
             (collate.STARTS, copy.starts),
             (collate.LENGTHS, copy.lengths),
@@ -60,12 +61,16 @@ class Parts:
         self.sources = list(map(device.address, sources))
         self._alive = copy, sources  # Jobs hold bare addresses.
 
-    def table(self, begins: Host) -> Host:
-        """Each part's job for each source, where the parts begin at these numbers of a target."""
-        table = self._jobs[:, None].repeat(len(self.sources), axis=1)
-        table[..., collate.TARGET] = begins[:, None] * self.dtype.itemsize
-        table[..., collate.SOURCE] = self.sources
-        return table
+
+def job_table(parts: list[Parts], begins: list[Host]) -> Host:
+    """The jobs for ``Device.copy``. Each part goes to its target's number ``begins`` on."""
+    edges = list(accumulate((len(each.sources) for each in parts), initial=0))
+    table = np.empty((len(begins[0]), edges[-1], collate.FIELDS), np.int64)
+    for each, at, (first, stop) in zip(parts, begins, pairwise(edges), strict=True):
+        each.jobs[:, collate.TARGET] = at * each.dtype.itemsize
+        table[:, first:stop] = each.jobs[:, None]
+    table[..., collate.SOURCE] = [address for each in parts for address in each.sources]
+    return table
 
 
 class Copier:
@@ -102,8 +107,8 @@ class Copier:
         return [flat[: math.prod(shape)].reshape(shape) for flat in self._add(parts)]
 
     def launch(self) -> None:
-        if tables := [parts.table(parts.edges[:-1]) for parts in self._parts]:
-            jobs, device = np.concatenate(tables, axis=1), self._device
+        if parts := self._parts:
+            jobs, device = job_table(parts, [each.edges[:-1] for each in parts]), self._device
             addresses = np.array(list(map(device.address, self._targets)))
             device.copy(jobs, addresses, int(jobs[..., collate.BYTES].sum()))
         self._parts, self._targets = [], []

@@ -84,8 +84,8 @@ class Device(ABC):
     def release(self) -> None:
         """Return pooled memory that nothing uses to the system."""
 
-    def slab_size(self, nbytes: float, keys: int) -> float:
-        """The most for one slab, where a block's batches have so many bytes and keys."""
+    def slab_size(self, nbytes: float) -> float:
+        """The most for one slab, where a block's batches have so many bytes."""
         return self.slab_bytes
 
     def aside(self) -> AbstractContextManager[Any]:

@@ -12,13 +12,15 @@ import pyarrow as pa
 from .. import threads
 from ..kernels import collate
 from ..kernels.kernel import Kernel
-from .base import Array, Device, Host, Lend
+from .base import ALIGNMENT, Array, Device, Host, Lend
 from .pool import HUGE_PAGE, Pool
 from .recycler import Recycler
 
 _ITEMS_PER_TASK = 1 << 18
 _BYTES_PER_TASK = 2 << 20
-_SLABS_PER_BLOCK, _KEYS_PER_SLAB = 24, 1000
+_BYTES_PER_SECOND = 1e10  # About the most that one core copies.
+_SLABS_PER_BLOCK, _MOST_GROWTH = 24, 60 / 36
+_FEW_BYTES = 64 << 10  # Clearing so few costs less than Arrow's release of the GIL.
 _FEW_ITEMS = 1024  # NumPy allocates so few quicker. Only ``allocate`` promises alignment.
 
 
@@ -31,15 +33,17 @@ class Cpu(Device):
     def working(self, label: str) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def slab_size(self, nbytes: float, keys: int) -> float:
-        """Each slab and each key costs Python's time. Overlapping windows would make many slabs."""
-        least = self.slab_bytes
-        return max(least, min(nbytes / _SLABS_PER_BLOCK, 2 * least), least * keys / _KEYS_PER_SLAB)
+    def slab_size(self, nbytes: float) -> float:
+        """Each slab costs Python's time, and overlapping windows make many of one block."""
+        return min(max(nbytes / _SLABS_PER_BLOCK, self.slab_bytes), _MOST_GROWTH * self.slab_bytes)
 
     def allocate(self, nbytes: int) -> Array:
-        if nbytes >= HUGE_PAGE:  # Arrow's allocator keeps smaller buffers warm by itself.
+        if nbytes >= HUGE_PAGE:
             return self._pool.allocate(nbytes)
-        return np.frombuffer(pa.allocate_buffer(nbytes), np.uint8)  # Aligned to 64 bytes.
+        if nbytes > _FEW_BYTES:  # Arrow's allocator keeps these warm by itself, and aligns them.
+            return np.ndarray(nbytes, np.uint8, pa.allocate_buffer(nbytes))
+        memory = bytearray(nbytes + ALIGNMENT)
+        return np.ndarray(nbytes, np.uint8, memory, -self.address(memory) % ALIGNMENT)
 
     def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
         items = math.prod(shape) if isinstance(shape, tuple) else shape
@@ -83,7 +87,7 @@ class Cpu(Device):
         threads.parallel(lambda items: compiled(*items, *arguments), list(pairwise(edges)))
 
     def copy(self, jobs: Host, targets: Host, nbytes: int) -> None:
-        threads.with_free_cores(nbytes // _BYTES_PER_TASK, collate.copy_by_row, jobs, targets)
+        threads.with_free_cores(nbytes / _BYTES_PER_SECOND, collate.copy_by_row, jobs, targets)
 
     def lender(self) -> Lend:
         return Recycler(self).lend

@@ -136,10 +136,9 @@ class Slide:
         """
         origins, bounds, counts = self.runs(np, begins, ends)
         back = min(((self.size or _FAR) - 1) * self.stride, _FAR) if self.from_end else 0
-        skipped, done = (
-            np.clip(-((origins - (row + back)) // self._hop), 0, counts * (begins < row))
-            for row in (first, stop)
-        )
+        rows = np.array([[first], [stop]])
+        before = np.maximum(-((origins - (rows + back)) // self._hop), 0)
+        skipped, done = np.minimum(before, counts * (begins < rows))
         return Runs(origins + skipped * self._hop, bounds, done - skipped)
 
     def cut(self, device: Device, runs: Runs) -> "Windows":

@@ -232,13 +232,13 @@ class WindowOperator(Operator[Window]):
             limit = source.positions.clipped(self.upstream, stop + self.op.slide.reach - 1)
             self._scan(source, limit)
         starts = source.series.starts
-        low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, stop)
+        low, high = starts.searchsorted(first, "right") - 1, starts.searchsorted(stop)
         begins = starts[low:high]
         ends = np.minimum(np.append(starts[low + 1 : high + 1], limit)[: len(begins)], limit)
         if (short := source.short).admits([place]):
             short.add((ends - begins)[begins >= first], stop - first)
             warn(self.node, short.advice(lambda: source.fragments.get(len(short.seen)) is None))
-        return np.stack(self.op.slide.runs_within(begins, ends, first, stop))
+        return np.array(self.op.slide.runs_within(begins, ends, first, stop))
 
     def _scan(self, source: _Input, stop: float) -> None:
         """Find the series of the rows before ``stop``, reading only the keys."""

@@ -17,7 +17,7 @@ from ..formats.state import Position, Progress
 from ..schedule.epochs import EpochPlan, StepRange
 from .executor import Chunk, execute
 from .handoff import Handoff
-from .prefetch import Prefetcher
+from .prefetch import Prefetcher, wait_for_room
 from .ranks import thread_count
 from .stats import Meter
 
@@ -77,17 +77,19 @@ class BatchStream:
         chunks = _epochs(plan, first, start.position, handoff, meter, prefetch > 0)
         blocks = self._ahead(chunks, prefetch, "decode", _block_weight)
         slabs = _collated(blocks, collation, self._device, handoff.fence, meter)
-        self._slabs = self._ahead(slabs, _SLAB_ROOM if prefetch else 0, "collate", _slab_weight)
+        room = _SLAB_ROOM if prefetch else 0
+        self._slabs = self._ahead(slabs, room, "collate", _slab_weight, begins_early=True)
         self._unstarted = self._workers.copy()
         self._views: Iterator[dict[str, Any]] = iter(())
 
     def _ahead(
         self, source: Generator[Any, None, None], depth: int, name: str,
-        weight: Callable[[Any], int],
+        weight: Callable[[Any], int], begins_early: bool = False,
     ) -> Iterator[Any]:  # fmt: skip
         if not depth:
             return source
-        worker = Prefetcher(source, depth, self._cores, name, weight, self._device.adopt_thread)
+        prepare = self._device.adopt_thread
+        worker = Prefetcher(source, depth, self._cores, name, weight, prepare, begins_early)
         self._workers.append(worker)
         return worker
 
@@ -218,13 +220,16 @@ def _collated(
         blanks: deque[Blank] = deque()
         del found, chunk
         while done < steps.steps:
-            began = perf_counter()
             with device.collating(ready, fence):
                 if not blanks:
+                    began = perf_counter()
                     with tally.into(meter.add):
                         blanks += next(plans)
+                    meter.add("collate_seconds", perf_counter() - began)
+                wait_for_room()
+                began = perf_counter()
                 slab = blanks.popleft().filled(device, lend)
-            meter.add("collate_seconds", perf_counter() - began)
+                meter.add("collate_seconds", perf_counter() - began)
             yield steps, done, slab
             done += len(slab)
         plans.close()

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
+from contextvars import ContextVar
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
@@ -16,6 +17,13 @@ T = TypeVar("T")
 CLOSED = "this loop cannot go on: its loader was closed or began another"
 _PATIENCE = 2.0  # Seconds to wait for a user's function, which nothing can interrupt.
 
+_waiter = ContextVar[Callable[[], None]]("waiter", default=lambda: None)
+
+
+def wait_for_room() -> None:
+    """In a prefetcher's thread, wait until it may make another item."""
+    _waiter.get()()
+
 
 class Prefetcher(Generic[T]):
     """Makes an item whenever those that wait weigh less than ``depth``. Errors come in their turn.
@@ -27,6 +35,7 @@ class Prefetcher(Generic[T]):
         cores: Those that the source may use. The consumer lends its own while it waits.
         weight: How much an item counts against ``depth``.
         prepare: Called first in the new thread.
+        begins_early: Whether the source calls ``wait_for_room``, after the work that needs none.
     """
 
     def __init__(
@@ -37,9 +46,10 @@ class Prefetcher(Generic[T]):
         name: str,
         weight: Callable[[T], int] = lambda _: 1,
         prepare: Callable[[], None] = lambda: None,
+        begins_early: bool = False,
     ) -> None:
         self._source, self._cores, self._prepare = [source], cores, prepare
-        self._weight, self._room = weight, depth
+        self._weight, self._room, self._begins_early = weight, depth, begins_early
         self._ready = SimpleQueue[tuple[list[T], int]]()  # With its weight. An empty list ends it.
         self._is_awaited = False  # Then the next item never waits, and so weighs nothing.
         self._freed = SimpleQueue[int]()  # The weights that ``_room`` has yet to get back.
@@ -56,6 +66,7 @@ class Prefetcher(Generic[T]):
 
     def _run(self) -> None:
         self._cores.take()
+        _waiter.set(self._wait_for_room)
         try:
             with threads.allowed(self._cores.count, self._stop, self._cores):
                 self._prepare()
@@ -69,11 +80,15 @@ class Prefetcher(Generic[T]):
         self._ready.put(([], 0))
         self._cores.give()
 
-    def _make(self, source: Iterator[T]) -> bool:
-        """Wait for room, and make the next item if there is one."""
+    def _wait_for_room(self) -> None:
         while self._room < 1:
             self._room += self._cores.get(self._freed)
         threads.raise_if_cancelled()
+
+    def _make(self, source: Iterator[T]) -> bool:
+        """Make the next item if there is one."""
+        if not self._begins_early:
+            self._wait_for_room()
         if not (found := list(islice(source, 1))):
             return False
         weight, self._is_awaited = 0 if self._is_awaited else self._weight(found[0]), False

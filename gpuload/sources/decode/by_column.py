@@ -108,9 +108,6 @@ def shares(file: File, size: dict[str, int], width: int, *, in_pieces: bool) -> 
     if those are more, since a reader also holds pages for each of its leaves. The leaves of one
     nested column stay together.
     """
-    columns: dict[str, list[str]] = {}
-    for name in size:
-        columns.setdefault(file.layout.leaves[name].path.split(".")[0], []).append(name)
     total = sum(size.values())
     count = max(
         min(width, total // _BYTES_WORTH_A_THREAD), in_pieces * count_pieces(file, 2 * total), 1
@@ -118,6 +115,9 @@ def shares(file: File, size: dict[str, int], width: int, *, in_pieces: bool) -> 
     if count == 1:
         return [list(size)]
     count = min(count, -(-total // max(size.values())))  # More would leave the largest as large.
+    columns: dict[str, list[str]] = {}
+    for name in size:
+        columns.setdefault(file.layout.leaves[name].path.split(".")[0], []).append(name)
     found: list[list[str]] = [[] for _ in range(min(count, len(columns)))]
     loads = [0] * len(found)
     for leaves in sorted(columns.values(), key=lambda leaves: -sum(size[n] for n in leaves)):

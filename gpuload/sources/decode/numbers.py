@@ -37,7 +37,6 @@ _DAMAGE = {
 }
 
 Leaves = str | list[str]  # A column's one leaf, or those that are stacked as its last axis.
-_Runs = list[tuple[Run, list[str]]]  # Each with its leaves.
 
 _types = WeakKeyDictionary[Layout, dict[str, pa.DataType]]()
 
@@ -69,7 +68,7 @@ def read_numbers(host: Device, parts: Sequence[Rows], columns: Mapping[str, Leav
     file, edges = parts[0].file, list(accumulate((part.stop for part in parts), initial=0))
     types, nulls, rows = number_types(file.layout), _Nulls(), edges[-1]
     width = -(-threads.width() // len(parts))
-    arrays, runs, sizes = dict[str, _Numbers | _Lists](), dict[str, _Runs](), dict[str, int]()
+    arrays, runs = dict[str, _Numbers | _Lists](), _Runs()
     for name, leaves in columns.items():
         if isinstance(leaves, list):
             arrays[name] = _Numbers(host, types[leaves[0]], (rows, len(leaves)), nulls)
@@ -78,19 +77,8 @@ def read_numbers(host: Device, parts: Sequence[Rows], columns: Mapping[str, Leav
             arrays[name] = _Lists(host, types[leaves], rows, counts, nulls)
         else:
             arrays[name] = _Numbers(host, types[leaves], (rows,), nulls)
-        for run, own in arrays[name].runs(leaves if isinstance(leaves, list) else [leaves], width):
-            runs.setdefault(own[0], []).append((run, own))
-            nbytes = arrays[name].decoding_bytes * run.columns // run.pitch
-            sizes[own[0]] = sizes.get(own[0], 0) + nbytes // len(parts)
-    flags, layouts = nulls.allocate(), {part.file.layout for part in parts}
-    shares = [
-        _Share.of(
-            [run for first in firsts for run in runs[first]],
-            layouts,
-            sum(map(sizes.__getitem__, firsts)) * len(parts) / rows,
-        )
-        for firsts in by_column.shares(file, sizes, width, in_pieces=True)
-    ]
+        runs.add(arrays[name], leaves if isinstance(leaves, list) else [leaves], width)
+    flags, shares = nulls.allocate(), runs.shares(parts, width)
 
     def decode(task: tuple[File, list[_Read]]) -> None:
         """One reader serves several reads, since each call into Arrow must win the GIL back."""
@@ -153,15 +141,6 @@ class _Share(NamedTuple):
     leaves: dict[Layout, tuple[list[int], Host]]
     row_bytes: float
 
-    @staticmethod
-    def of(runs: _Runs, layouts: set[Layout], row_bytes: float) -> "_Share":
-        leaves = {}
-        for layout in layouts:
-            numbers = [layout.leaves[leaf].number for _, own in runs for leaf in own]
-            places = {number: place for place, number in enumerate(sorted(set(numbers)))}
-            leaves[layout] = list(places), np.array([places[number] for number in numbers])
-        return _Share(np.array([run for run, _ in runs]), leaves, row_bytes)
-
     def read(self, number: int, part: Rows) -> _Read:
         file, group, _, rows, _ = part
         numbers, places = self.leaves[file.layout]
@@ -170,11 +149,55 @@ class _Share(NamedTuple):
         return _Read(number, group, rows, step, self.table, numbers, places)
 
 
+class _Runs:
+    """The runs of all arrays, in flat lists: objects for each would start Python's collector."""
+
+    def __init__(self) -> None:
+        self._table, self._leaves, self._firsts = list[int](), list[str](), list[str]()
+        self._sizes: dict[str, int] = {}  # By the first leaf of some runs.
+
+    def add(self, array: "_Numbers | _Lists", leaves: list[str], width: int) -> None:
+        """Divide an array's leaves among up to ``width`` threads."""
+        count, step = len(leaves), -(-len(leaves) // width)
+        for place in range(0, count, step):
+            first, columns = leaves[place], min(step, count - place)
+            self._table += array.run(count, place, columns)
+            self._firsts.append(first)
+            self._sizes[first] = self._sizes.get(first, 0) + array.decoding_bytes * columns // count
+        self._leaves += leaves
+
+    def shares(self, parts: Sequence[Rows], width: int) -> list[_Share]:
+        sizes = {first: size // len(parts) for first, size in self._sizes.items()}
+        divided = by_column.shares(parts[0].file, sizes, width, in_pieces=True)
+        share_of = {first: number for number, firsts in enumerate(divided) for first in firsts}
+        table = np.array(self._table).reshape(len(self._firsts), -1)
+        of_runs = np.array([share_of[first] for first in self._firsts])
+        of_leaves = of_runs.repeat(table[:, Run._fields.index("columns")])
+        numbers = {
+            layout: np.array([layout.leaves[leaf].number for leaf in self._leaves])
+            for layout in {part.file.layout for part in parts}
+        }
+        rows = sum(part.stop for part in parts)
+        return [
+            _Share(
+                table[of_runs == share],
+                {layout: _places(own[of_leaves == share]) for layout, own in numbers.items()},
+                sum(map(self._sizes.__getitem__, firsts)) / rows,
+            )
+            for share, firsts in enumerate(divided)
+        ]
+
+
+def _places(numbers: Host) -> tuple[list[int], Host]:
+    distinct = sorted(set(numbers.tolist()))
+    return distinct, np.searchsorted(distinct, numbers)
+
+
 class _Nulls:
     """The flags of all arrays, in fresh pages, which cost nothing until a null is flagged."""
 
     def __init__(self) -> None:
-        self._size = 0
+        self._size = 1
 
     def reserve(self, count: int) -> int:
         self._size += 1 + count
@@ -186,7 +209,7 @@ class _Nulls:
         return CPU.address(self._flags)
 
     def valid(self, first: int, shape: tuple[int, ...]) -> Host | None:
-        if not self._flags[first - 1]:
+        if not (self._flags[0] and self._flags[first - 1]):  # Reading a fresh page is slow.
             return None
         return ~self._flags[first : first + math.prod(shape)].reshape(shape)
 
@@ -201,11 +224,8 @@ class _Numbers:
         self._type, self._nulls, self._flags = kind, nulls, nulls.reserve(data.size)
         self.decoding_bytes = data.nbytes
 
-    def runs(self, leaves: list[str], width: int) -> _Runs:
-        """Divide the leaves among up to ``width`` threads."""
-        array, count = (CPU.address(self.data), self.data.itemsize, self._flags), len(leaves)
-        edges = pairwise([*range(0, count, -(-count // width)), count])
-        return [(Run(*array, count, a, b - a), leaves[a:b]) for a, b in edges]
+    def run(self, *which: int) -> Run:
+        return Run(CPU.address(self.data), self.data.itemsize, self._flags, *which)
 
     def column(self) -> Column:
         return Values(self.data, self._type, self._nulls.valid(self._flags, self.data.shape))
@@ -223,11 +243,10 @@ class _Lists:
         self._rooms = np.array(list(pairwise(accumulate(counts, initial=0))), np.int64)
         self.decoding_bytes = self._items.decoding_bytes + by_column.LEVEL_BYTES * sum(counts)
 
-    def runs(self, leaves: list[str], width: int) -> _Runs:
-        ((run, _),) = self._items.runs(leaves, width)
+    def run(self, *which: int) -> Run:
         starts, lengths, rooms = map(CPU.address, (self._starts, self._lengths, self._rooms))
-        run = run._replace(offset_unit=_OFFSETS[type(self._type)], list_flags=self._flags)
-        return [(run._replace(starts=starts, lengths=lengths, rooms=rooms), leaves)]
+        run = self._items.run(*which)._replace(starts=starts, lengths=lengths, rooms=rooms)
+        return run._replace(offset_unit=_OFFSETS[type(self._type)], list_flags=self._flags)
 
     def column(self) -> Column:
         for free, stop in self._rooms.tolist():
