@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_GIL_TURN, _WAKING = 3e-3, 1e-6  # Seconds. The system sleeps for at least about 50 µs.
+_GIL_TURN, _WAKING = 1.5e-3, 1e-6  # Seconds. The system sleeps for at least about 50 µs.
 _WORTH_A_THREAD = 2e-4
 
 

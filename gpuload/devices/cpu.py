@@ -20,7 +20,7 @@ _ITEMS_PER_TASK = 1 << 18
 _BYTES_PER_TASK = 2 << 20
 _BYTES_PER_SECOND = 1e10  # About the most that one core copies.
 _SLABS_PER_BLOCK, _MOST_GROWTH = 24, 60 / 36
-_FEW_BYTES = 64 << 10  # Clearing so few costs less than Arrow's release of the GIL.
+_FEW_BYTES = 64 << 10  # Arrow and NumPy would release the GIL, which costs more than the work.
 _FEW_ITEMS = 1024  # NumPy allocates so few quicker. Only ``allocate`` promises alignment.
 
 
@@ -58,6 +58,9 @@ class Cpu(Device):
         shape, owner = (edges[-1], *first.shape[1:]), first.base
         if self._adjoin(arrays):
             return np.ndarray(shape, first.dtype, owner, self.address(first) - self.address(owner))
+        if math.prod(shape) * first.itemsize <= _FEW_BYTES:
+            parts = (np.ascontiguousarray(array, first.dtype).data for array in arrays)
+            return np.ndarray(shape, first.dtype, bytearray().join(parts))
         out = self.empty(shape, first.dtype)
         if out.nbytes < len(arrays) * _BYTES_PER_TASK:
             return np.concatenate(arrays, out=out)

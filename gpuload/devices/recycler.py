@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .base import Device, Dtypes, Host, Lent
+from .base import ALIGNMENT, Device, Dtypes, Host, Lent
 
 _MOST_SLABS = 4  # Two may wait, and the loop holds two as it goes from one to the next.
 _LOOSEST = 1.25  # A slab's memory, over what it needs.
@@ -18,12 +18,6 @@ class _Memory(NamedTuple):
     owners: list[Host]  # Every view of one, however it was made, keeps a reference to it.
     addresses: Host
     nbytes: list[int]
-
-    def fits(self, nbytes: list[int]) -> bool:
-        own = self.nbytes
-        if len(own) != len(nbytes) or sum(own) > _LOOSEST * sum(nbytes):
-            return False
-        return all(map(le, nbytes, own))
 
 
 class Recycler:
@@ -38,15 +32,19 @@ class Recycler:
         return list(map(np.ndarray.view, memory.owners, dtypes)), memory.addresses
 
     def _dropped(self, nbytes: list[int]) -> _Memory | None:
-        """The oldest, if it will do. If the loop keeps some of its arrays, the others are freed."""
-        if not self._slabs:
-            return None
-        references = set(map(getrefcount, self._slabs[0].owners))
-        if _UNSHARED not in references:
-            return None
-        memory = self._slabs.popleft()
-        return memory if len(references) == 1 and memory.fits(nbytes) else None
+        """The oldest that will do. If the loop keeps some of one's arrays, the others are freed."""
+        slabs, most = self._slabs, _LOOSEST * sum(nbytes)
+        while slabs and _UNSHARED in (references := set(map(getrefcount, slabs[0].owners))):
+            is_whole, rooms = len(references) == 1, slabs[0].nbytes
+            if is_whole and sum(rooms) > most:
+                break  # It serves the slab after this short one.
+            memory = slabs.popleft()
+            if is_whole and len(rooms) == len(nbytes) and all(map(le, nbytes, rooms)):
+                return memory
+        return None
 
     def _fresh(self, nbytes: list[int]) -> _Memory:
-        owners = list(map(self._device.allocate, nbytes))
-        return _Memory(owners, np.array(list(map(self._device.address, owners))), nbytes)
+        """With a little room, since the next slab may have one more batch."""
+        rooms = [size + size // (16 * ALIGNMENT) * ALIGNMENT for size in nbytes]
+        owners = list(map(self._device.allocate, rooms))
+        return _Memory(owners, np.array(list(map(self._device.address, owners))), rooms)

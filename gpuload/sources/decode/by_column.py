@@ -104,13 +104,13 @@ def count_pieces(file: File, nbytes: int, leaves: int = 0) -> int:
 def shares(file: File, size: dict[str, int], width: int, *, in_pieces: bool) -> list[list[str]]:
     """Divide the leaves into about equal sizes, the largest first.
 
-    There is a share for each of ``width`` threads, or with ``in_pieces`` for each half of a piece
-    if those are more, since a reader also holds pages for each of its leaves. The leaves of one
-    nested column stay together.
+    There is a share for each of ``width`` threads, or with ``in_pieces`` for each piece begun if
+    those are more, since a reader also holds pages for each of its leaves. The leaves of one nested
+    column stay together.
     """
     total = sum(size.values())
     count = max(
-        min(width, total // _BYTES_WORTH_A_THREAD), in_pieces * count_pieces(file, 2 * total), 1
+        min(width, total // _BYTES_WORTH_A_THREAD), in_pieces * (count_pieces(file, total) + 1), 1
     )
     if count == 1:
         return [list(size)]
