@@ -22,7 +22,7 @@ _join: Any = ExternalFunction("pthread_join", int32(int64, int64))
 
 def thread_body(body: Callable[[int], int]) -> Callable[[], int]:
     """The result compiles ``body`` at its first call, and gives its address for ``fork_join``."""
-    function = cache(partial(compiled, partial(numba.cfunc, int64(int64)), body))  # Keeps the code.
+    function = cache(partial(compiled, partial(numba.cfunc, int64(int64)), body))
     return cache(lambda: function().address)
 
 

@@ -37,6 +37,19 @@ def test_the_gil_is_passed_on_once_in_a_turn(monkeypatch):
     assert sleeps == [1, 1.002, 2]
 
 
+@pytest.mark.parametrize("seconds, busy, helpers", [(1, 0, 3), (1, 2, 1), (1, 5, 0), (1e-6, 0, 0)])
+def test_native_work_borrows_the_free_cores_that_it_is_worth(seconds, busy, helpers):
+    def work(count, argument):
+        seen.append((count, argument, cores.free))
+        raise KeyError
+
+    cores, seen = threads.Cores(4), []
+    cores.take(busy)
+    with threads.allowed(4, cores=cores), pytest.raises(KeyError):
+        threads.with_free_cores(seconds, work, "jobs")
+    assert seen == [(helpers, "jobs", 3 - busy - helpers)] and cores.free == 3 - busy
+
+
 def test_the_earliest_items_error_is_raised():
     meet = meeting(3)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ..columns.copier import Copy, Parts, job_table
 from ..devices import Array, Device, Host
-from ..devices.base import Dtypes, Lend
+from ..devices.base import Dtype, Lend
 from ..schema import storage
 
 
@@ -45,7 +45,7 @@ class Blank(NamedTuple):
     slab: Slab
     jobs: Host
     nbytes: list[int]
-    dtypes: Dtypes
+    dtypes: list[Dtype]
     sources: object  # Jobs hold bare addresses.
 
     def filled(self, device: Device, lend: Lend) -> Slab:

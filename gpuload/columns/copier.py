@@ -84,7 +84,7 @@ class Copier:
     def _add(self, parts: Parts) -> list[Array]:
         """Return each source's flat array."""
         nbytes = int(parts.edges[-1]) * parts.dtype.itemsize
-        targets = [self._device.allocate(nbytes).view(parts.dtype) for _ in parts.sources]
+        targets = [self._device.allocate(nbytes, parts.dtype) for _ in parts.sources]
         self._parts.append(parts)
         self._targets += targets
         return targets

@@ -72,8 +72,6 @@ def trim(device: Device, column: Column, *, strings: bool = True) -> Column:
 
 def concat(device: Device, columns: Sequence[Column]) -> Column:
     """Join columns of one field."""
-    if isinstance(columns[0], Values):
-        return _join(device, columns)
     columns = [trim(device, column) for column in columns]
     if len(set(map(_structure, columns))) > 1:
         columns = [compact(device, column) for column in columns]

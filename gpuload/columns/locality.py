@@ -46,7 +46,7 @@ def _group_by_tile(stored: dict[str, Column], names: list[str], index: Host) -> 
     def move(name: str) -> None:
         column = stored[name]
         assert isinstance(column, Values) and column.data.flags.c_contiguous
-        moved = CPU.allocate(len(index) * column.data.itemsize).view(column.data.dtype)
+        moved = CPU.allocate(len(index) * column.data.itemsize, column.data.dtype)
         target, source = CPU.address(moved), CPU.address(column.data)
         gather_within_tiles(target, source, moved.itemsize, edges, within)
         stored[name] = Values(moved, column.type, meaning=column.meaning)

@@ -15,11 +15,12 @@ from ..kernels.kernel import Kernel
 
 Array: TypeAlias = Any  # NumPy's or CuPy's, on the device at hand.
 Host: TypeAlias = npt.NDArray[Any]
-Dtypes: TypeAlias = list[np.dtype[Any]]
+Dtype: TypeAlias = np.dtype[Any]
 Lent: TypeAlias = tuple[list[Array], Host]  # A slab's arrays, and their addresses.
-Lend: TypeAlias = Callable[[list[int], Dtypes], Lent]
+Lend: TypeAlias = Callable[[list[int], list[Dtype]], Lent]
 
 ALIGNMENT = 64
+BYTE = np.dtype(np.uint8)
 
 
 class Device(ABC):
@@ -39,8 +40,8 @@ class Device(ABC):
         """Direct this thread's work to the device; ``label`` names it for a profiler."""
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Array:
-        """Return uninitialised, aligned uint8s."""
+    def allocate(self, nbytes: int, dtype: Dtype = BYTE) -> Array:
+        """Return a flat array that is uninitialised and aligned, and is no view of another."""
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
@@ -125,7 +126,8 @@ class Device(ABC):
 
     def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
         items = int(math.prod(shape) if isinstance(shape, tuple) else shape)
-        return self.allocate(items * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+        dtype = np.dtype(dtype)
+        return self.allocate(items * dtype.itemsize, dtype).reshape(shape)
 
     def concatenate(self, arrays: list[Array]) -> Array:
         first = arrays[0]

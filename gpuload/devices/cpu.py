@@ -12,7 +12,7 @@ import pyarrow as pa
 from .. import threads
 from ..kernels import collate
 from ..kernels.kernel import Kernel
-from .base import ALIGNMENT, Array, Device, Host, Lend
+from .base import ALIGNMENT, BYTE, Array, Device, Dtype, Host, Lend
 from .pool import HUGE_PAGE, Pool
 from .recycler import Recycler
 
@@ -37,13 +37,14 @@ class Cpu(Device):
         """Each slab costs Python's time, and overlapping windows make many of one block."""
         return min(max(nbytes / _SLABS_PER_BLOCK, self.slab_bytes), _MOST_GROWTH * self.slab_bytes)
 
-    def allocate(self, nbytes: int) -> Array:
+    def allocate(self, nbytes: int, dtype: Dtype = BYTE) -> Array:
         if nbytes >= HUGE_PAGE:
-            return self._pool.allocate(nbytes)
+            return self._pool.allocate(nbytes, dtype)
+        count = nbytes // dtype.itemsize
         if nbytes > _FEW_BYTES:  # Arrow's allocator keeps these warm by itself, and aligns them.
-            return np.ndarray(nbytes, np.uint8, pa.allocate_buffer(nbytes))
+            return np.ndarray(count, dtype, pa.allocate_buffer(nbytes))
         memory = bytearray(nbytes + ALIGNMENT)
-        return np.ndarray(nbytes, np.uint8, memory, -self.address(memory) % ALIGNMENT)
+        return np.ndarray(count, dtype, memory, -self.address(memory) % ALIGNMENT)
 
     def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
         items = math.prod(shape) if isinstance(shape, tuple) else shape
@@ -59,6 +60,7 @@ class Cpu(Device):
         if self._adjoin(arrays):
             return np.ndarray(shape, first.dtype, owner, self.address(first) - self.address(owner))
         if math.prod(shape) * first.itemsize <= _FEW_BYTES:
+            assert all(array.shape[1:] == shape[1:] for array in arrays)
             parts = (np.ascontiguousarray(array, first.dtype).data for array in arrays)
             return np.ndarray(shape, first.dtype, bytearray().join(parts))
         out = self.empty(shape, first.dtype)

@@ -29,7 +29,7 @@ import numpy.typing as npt
 from ..kernels import convert
 from ..kernels.kernel import Kernel
 from . import cuda_copy, driver
-from .base import Array, Device, Dtypes, Host, Lend, Lent
+from .base import BYTE, Array, Device, Dtype, Host, Lend, Lent
 from .fences import Event, Fences
 from .loans import Loans, drained
 from .pinned import Pinned
@@ -163,8 +163,8 @@ class Cuda(Device):
                     self.synchronize()  # Kernels may be reading the block that is about to go.
                 raise
 
-    def allocate(self, nbytes: int) -> Array:
-        return self.xp.empty(nbytes, np.uint8)
+    def allocate(self, nbytes: int, dtype: Dtype = BYTE) -> Array:
+        return self.xp.empty(nbytes // dtype.itemsize, dtype)
 
     def _malloc(self, nbytes: int) -> Any:
         return self.reclaiming(partial(self._pool.malloc, nbytes))
@@ -180,7 +180,7 @@ class Cuda(Device):
         return work()
 
     def lender(self) -> Lend:
-        def lend(nbytes: list[int], dtypes: Dtypes) -> Lent:
+        def lend(nbytes: list[int], dtypes: list[Dtype]) -> Lent:
             arrays = [self.lend(n).view(dtype) for n, dtype in zip(nbytes, dtypes, strict=True)]
             return arrays, np.array(list(map(self.address, arrays)))
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from .base import Host
+from .base import BYTE, Dtype, Host
 
 HUGE_PAGE = 2 << 20
 _SPARE = 16 << 20  # Less makes blocks of unequal size take the same pages from one another.
@@ -36,14 +36,14 @@ class Pool:
         self._touched: dict[int, int] = {}  # The bytes that take memory in each, idle or not.
         self._most_used = 0
 
-    def allocate(self, nbytes: int) -> Host:
+    def allocate(self, nbytes: int, dtype: Dtype = BYTE) -> Host:
         buffer = self._reused(nbytes) or self._fresh(nbytes)
         if nbytes > self._touched[id(buffer)]:
             self._touched[id(buffer)] = nbytes
             with suppress(AttributeError, OSError):  # Only Linux has huge pages on request.
                 buffer.madvise(mmap.MADV_HUGEPAGE, 0, nbytes)
             self._trim()
-        array = np.frombuffer(buffer, np.uint8, nbytes)
+        array = np.frombuffer(buffer, dtype, nbytes // dtype.itemsize)
         weakref.finalize(array, self._give_back, buffer).atexit = False
         return array
 

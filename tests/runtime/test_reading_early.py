@@ -65,7 +65,7 @@ def test_epochs_of_one_short_batch_are_not_read_without_end(path, reads):
     with gl.Loader(gl.read_parquet(path).batch(99)) as loader:
         slowly(loader)
         time.sleep(0.1)
-        assert reads.qsize() <= 4  # This epoch, two slabs and a block.
+        assert reads.qsize() <= 5  # This epoch, two slabs, and a block for each thread.
 
 
 def test_what_is_read_early_is_counted_with_its_own_epoch(path, reads):
