@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=names, choices=names)
     parser.add_argument("--scale", type=float, default=3, help="1 is about 250 MB, decoded")
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=60, help="60 give ±0.3 points")
     parser.add_argument("--lines", type=int, default=0, help="also show so many of the busiest")
     parser.add_argument("--nonblocking", action="store_true", help="py-spy's; see below")
     parser.epilog = (

@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _GIL_TURN, _WAKING = 1.5e-3, 1e-6  # Seconds. The system sleeps for at least about 50 µs.
-_WORTH_A_THREAD = 2e-4
+_WORTH_A_THREAD = 2e-4  # Seconds of work.
 
 
 class Stop:
@@ -35,7 +35,7 @@ class Cores:
     def __init__(self, count: int = sys.maxsize) -> None:
         self.count, self.free = count, count - 1
         self._offers = deque[Callable[[], bool]]()
-        self.next_pass = 0.0  # Of the GIL. A stage that knows it needs none may put that off.
+        self.next_pass = 0.0  # When the loop passes the GIL on. Long native work puts that off.
 
     def take(self, count: int = 1) -> None:
         self.free -= count

@@ -30,7 +30,7 @@ class Slab:
     totals: Host
     keys: list[str]  # In the order of a batch.
     is_large: bool  # Whether it has over half of a device's ``slab_bytes``.
-    batches: slice  # Its own, of those that the next two describe.
+    batches: slice  # Its own, among those that ``tensors`` and ``objects`` describe.
     tensors: list[Tensors]
     objects: dict[str, list[Any]]  # The other keys, with a value for each batch.
     flats: list[Array] = field(default_factory=list)  # For each key of ``tensors``, in order.
@@ -68,7 +68,7 @@ class _Alike(NamedTuple):
 
 
 class SlabWriter:
-    """Collects the copies for some batches, and then fills slabs with them."""
+    """Collects the copies for some batches, and then divides them among slabs."""
 
     def __init__(
         self,

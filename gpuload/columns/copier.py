@@ -63,12 +63,12 @@ class Parts:
 
 
 def job_table(parts: list[Parts], begins: list[Host]) -> Host:
-    """The jobs for ``Device.copy``. Each part goes to its target's number ``begins`` on."""
+    """The jobs for ``Device.copy``. ``begins`` has each part's place in its target, in numbers."""
     edges = list(accumulate((len(each.sources) for each in parts), initial=0))
     table = np.empty((len(begins[0]), edges[-1], collate.FIELDS), np.int64)
     for each, at, (first, stop) in zip(parts, begins, pairwise(edges), strict=True):
-        each.jobs[:, collate.TARGET] = at * each.dtype.itemsize
         table[:, first:stop] = each.jobs[:, None]
+        table[:, first:stop, collate.TARGET] = at[:, None] * each.dtype.itemsize
     table[..., collate.SOURCE] = [address for each in parts for address in each.sources]
     return table
 

@@ -10,6 +10,7 @@ import numpy as np
 from .base import ALIGNMENT, Device, Dtype, Host, Lent
 
 _MOST_SLABS = 4  # Two may wait, and the loop holds two as it goes from one to the next.
+_LARGEST = 2  # Times ``slab_bytes``. Huge batches would leave much memory idle, to save little.
 _LOOSEST = 1.25  # A slab's memory, over what it needs.
 _UNSHARED = min(map(getrefcount, [object()]))  # The references to what only a list holds.
 
@@ -29,7 +30,8 @@ class Recycler:
 
     def lend(self, nbytes: list[int], dtypes: list[Dtype]) -> Lent:
         memory = self._dropped(nbytes, dtypes) or self._fresh(nbytes, dtypes)
-        self._slabs.append(memory)
+        if sum(nbytes) <= _LARGEST * self._device.slab_bytes:
+            self._slabs.append(memory)
         return memory.arrays.copy(), memory.addresses
 
     def _dropped(self, nbytes: list[int], dtypes: list[Dtype]) -> _Memory | None:

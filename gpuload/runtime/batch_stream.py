@@ -21,7 +21,7 @@ from .prefetch import Prefetcher, wait_for_room
 from .ranks import thread_count
 from .stats import Meter
 
-_SLAB_ROOM = 2  # For one large slab, or two small ones.
+_SLAB_ROOM = 2  # No slab is filled while a large one waits, or two small ones.
 _START = Position()
 
 

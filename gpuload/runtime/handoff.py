@@ -66,7 +66,7 @@ class Handoff:
         return type if type == BFLOAT16 else self.replaced.get(storage(type), type)
 
     def batches(self, slab: Slab) -> Iterator[dict[str, Any]]:
-        """Taking one runs no Python code."""
+        """Built of C's iterators, so that only a conversion may run Python for each batch."""
         columns = {key: iter(values[slab.batches]) for key, values in slab.objects.items()}
         flats = iter(slab.flats)
         for keys, type, shapes in slab.tensors:

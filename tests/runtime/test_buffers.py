@@ -76,6 +76,13 @@ def test_a_slab_is_filled_again_only_when_all_of_it_is_dropped():
     assert lend(*wanted)[1] is second
 
 
+def test_a_slab_of_one_huge_batch_is_freed_when_it_is_dropped(monkeypatch):
+    monkeypatch.setattr(Cpu, "slab_bytes", 1000)
+    lend = CPU.lender()
+    freed = weakref.ref(lend([6400], [np.dtype("int32")])[0][0])
+    assert freed() is None
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_lent_arrays_fit_and_keep_their_bytes(seed):
     lend, random, held = CPU.lender(), np.random.default_rng(seed), []
