@@ -43,8 +43,8 @@ class Cpu(Device):
         count = nbytes // dtype.itemsize
         if nbytes > _FEW_BYTES:  # Arrow's allocator keeps these warm by itself, and aligns them.
             return np.ndarray(count, dtype, pa.allocate_buffer(nbytes))
-        memory = bytearray(nbytes + ALIGNMENT)
-        return np.ndarray(count, dtype, memory, -self.address(memory) % ALIGNMENT)
+        memory = pa.py_buffer(np.empty(nbytes + ALIGNMENT, BYTE))
+        return np.ndarray(count, dtype, memory, -memory.address % ALIGNMENT)
 
     def empty(self, shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.int64) -> Array:
         items = math.prod(shape) if isinstance(shape, tuple) else shape
