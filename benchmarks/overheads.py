@@ -49,13 +49,12 @@ class Run(ExitStack):
         times = timing.interleaved({str(n): epoch for n, epoch in enumerate(epochs)}, self.rounds)
         return [each.total for each in times.values()]
 
+    def seconds_per_batch(self, ours: gl.Loader) -> float:
+        return self.totals(ours.__iter__)[0] / len(ours)
+
 
 def loader(batches: gl.Batches) -> gl.Loader:
     return gl.Loader(batches, "torch", device="cpu")
-
-
-def seconds_per_batch(ours: gl.Loader) -> float:
-    return timing.interleaved({"ours": ours.__iter__}, 1)["ours"].total / len(ours)
 
 
 def cached_text(run: Run) -> Iterator[Row]:
@@ -169,7 +168,7 @@ def waiting(run: Run) -> Iterator[Row]:
     """Two epochs of steps that take twice a batch's loading, and release the GIL."""
     batches = workloads.pipeline("tabular", run.folder("tabular"))
     with loader(batches) as ours:
-        step = 2 * seconds_per_batch(ours)
+        step = 2 * run.seconds_per_batch(ours)
 
     def waits(ours: gl.Loader) -> tuple[float, float]:
         """The seconds until the first batch, and the share of the rest that is spent waiting."""
@@ -203,7 +202,7 @@ def python_steps(run: Run) -> Iterator[Row]:
 
     for name in workloads.BATCH_ROWS:
         with loader(workloads.pipeline(name, run.folder(name))) as ours:
-            step, count = 4 * seconds_per_batch(ours), len(ours)
+            step, count = 4 * run.seconds_per_batch(ours), len(ours)
             fed = np.median([seconds(ours, step) for _ in range(run.rounds)])
         ratio = fed / seconds(range(count), step)
         yield f"{name} under pure-Python steps, over those alone", f"{ratio:.2f}", "at most 1.15"
@@ -214,7 +213,7 @@ def main() -> None:
     named = {each.__name__: each for each in (*every, resuming, growth, waiting, python_steps)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=3)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", nargs="+", default=list(named), choices=list(named))
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The given NumPy array is not writable")

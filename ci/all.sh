@@ -31,7 +31,7 @@ benchmarks() {
     .venv/bin/python -m benchmarks.loaders --scale 0.02 --rounds 1
     .venv/bin/python -m benchmarks.next_item --scale 0.005 --rounds 1
     .venv/bin/python -m benchmarks.gil --workloads text --scale 0.1 --rounds 30
-    .venv/bin/python -m benchmarks.overheads --scale 0.01
+    .venv/bin/python -m benchmarks.overheads --scale 0.01 --rounds 1
     .venv/bin/python -m benchmarks.planning --ranks 16
     .venv/bin/python -m benchmarks.ids --scale 0.01
     .venv/bin/python -m benchmarks.features --scale 0.005 --rounds 1

@@ -42,7 +42,7 @@ class Cores:
 
     def give(self, count: int = 1) -> None:
         self.free += count
-        if self._offers:
+        if self._offers and self.free > 0:
             self._hand_out()
 
     def get(self, queue: "SimpleQueue[T]") -> T:

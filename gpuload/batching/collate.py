@@ -77,20 +77,21 @@ class Collation:
 
     def blanks(self, block: Block, cuts: Cuts) -> Generator[list[Blank], None, None]:
         """Plan the slabs for the batches in the order of ``cuts``, with bounded scratch memory."""
+        schema = block.schema
         runs = [
-            self._for(block.schema, apart).blanks(block, cuts.at(batches))
-            for batches, apart in self._runs(block, cuts)
+            self._for(schema, apart).blanks(block, cuts.at(batches))
+            for batches, apart in self._runs(block, schema, cuts)
         ]
         del block
         for run in runs:
             yield from run
 
-    def _runs(self, block: Block, cuts: Cuts) -> list[tuple[slice, list[str]]]:
+    def _runs(self, block: Block, schema: Schema, cuts: Cuts) -> list[tuple[slice, list[str]]]:
         """Runs of batches, with the labels in them that are not as long as their ids.
 
         That matters only where the ids' layout has a width. Each batch decides by its own rows.
         """
-        labelled = self._defaults.labelled(block.schema) if self.layouts else {}
+        labelled = self._defaults.labelled(schema) if self.layouts else {}
         names = [name for name, ids in labelled.items() if widens(self.layouts.get(ids))]
         if not names:
             return [(slice(None), [])]

@@ -21,6 +21,7 @@ Lend: TypeAlias = Callable[[list[int], list[Dtype]], Lent]
 
 ALIGNMENT = 64
 BYTE = np.dtype(np.uint8)
+NO_CONTEXT = nullcontext()
 
 
 class Device(ABC):
@@ -91,7 +92,7 @@ class Device(ABC):
 
     def aside(self) -> AbstractContextManager[Any]:
         """Inside ``working``, step aside for a user's function, which expects the usual stream."""
-        return nullcontext()
+        return NO_CONTEXT
 
     def adopt_thread(self) -> None:
         """Prepare a new thread that belongs to gpuload."""
@@ -105,7 +106,7 @@ class Device(ABC):
 
     def collating(self, ready: Any, fence: str) -> AbstractContextManager[None]:
         """Collate one slab, beside the reading of later blocks. ``fence`` is its kind of fence."""
-        return nullcontext()
+        return NO_CONTEXT
 
     def fence(self, kind: str) -> None:
         """In the user's thread, let dropped slabs be reused once the work queued so far has run.

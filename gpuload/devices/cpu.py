@@ -1,7 +1,7 @@
 """The CPU: NumPy arrays in pooled memory, and kernels on a few threads."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,14 +12,14 @@ import pyarrow as pa
 from .. import threads
 from ..kernels import collate
 from ..kernels.kernel import Kernel
-from .base import ALIGNMENT, BYTE, Array, Device, Dtype, Host, Lend
+from .base import ALIGNMENT, BYTE, NO_CONTEXT, Array, Device, Dtype, Host, Lend
 from .pool import HUGE_PAGE, Pool
 from .recycler import Recycler
 
 _ITEMS_PER_TASK = 1 << 18
 _BYTES_PER_TASK = 2 << 20
 _BYTES_PER_SECOND = 1e10  # About the most that one core copies.
-_SLABS_PER_BLOCK, _MOST_GROWTH = 24, 60 / 36
+_SLABS_PER_BLOCK, _MOST_GROWTH = 24, 64 / 36
 _FEW_BYTES = 64 << 10  # Arrow and NumPy would release the GIL, which costs more than the work.
 _FEW_ITEMS = 1024  # NumPy allocates so few quicker. Only ``allocate`` promises alignment.
 
@@ -31,7 +31,7 @@ class Cpu(Device):
     _pool = Pool()
 
     def working(self, label: str) -> AbstractContextManager[None]:
-        return nullcontext()
+        return NO_CONTEXT
 
     def slab_size(self, nbytes: float) -> float:
         """Each slab costs Python's time, and overlapping windows make many of one block."""
